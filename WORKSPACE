@@ -1,0 +1,5 @@
+workspace(name = "colane")
+
+load("//bazel:system.bzl", "system_libraries")
+
+system_libraries(name = "system")

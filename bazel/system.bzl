@@ -1,0 +1,76 @@
+"""Exposes the system's libraries as @system//:NAME, for both WORKSPACE and bzlmod builds."""
+
+def _library(module = None, flags = []):
+    return struct(module = module, flags = flags)
+
+# A library's flags are what pkg-config says of its module, plus those given here.
+_LIBRARIES = {
+    # Asio 1.22 has no pkg-config module, and does not recognise the coroutines of newer clangs.
+    "asio": _library(flags = ["-DASIO_STANDALONE", "-DASIO_HAS_CO_AWAIT", "-DASIO_HAS_STD_COROUTINE", "-pthread"]),
+    "catch2": _library("catch2", ["-DCATCH_CONFIG_FAST_COMPILE", "-lCatch2WithMain"]),
+    "cli11": _library("CLI11"),
+    "fmt": _library("fmt"),
+    "hwloc": _library("hwloc"),
+    "hwy": _library("libhwy"),
+    "ibverbs": _library("libibverbs"),
+    "pmix": _library("pmix"),
+    "sodium": _library("libsodium"),
+    "uring": _library("liburing"),
+}
+
+_FOUND = """
+cc_library(
+    name = "{name}",
+    hdrs = glob(["include/{name}/**/*.h*"], allow_empty = True),
+    defines = {defines},
+    includes = {includes},
+    linkopts = {linkopts},
+)
+"""
+
+# A missing library fails only the targets that use it.
+_MISSING = """
+genrule(
+    name = "{name}_is_missing",
+    outs = ["{name}_is_missing.h"],
+    cmd = "echo 'pkg-config cannot find {module}: install its development package, then run bazel shutdown' >&2; false",
+)
+
+cc_library(
+    name = "{name}",
+    hdrs = ["{name}_is_missing.h"],
+)
+"""
+
+def _target(ctx, name, library):
+    flags = list(library.flags)
+    if library.module:
+        answer = ctx.execute(["pkg-config", "--cflags", "--libs", library.module])
+        if answer.return_code != 0:
+            return _MISSING.format(name = name, module = library.module)
+        flags += [flag for flag in answer.stdout.strip().split(" ") if flag]
+
+    defines, includes, linkopts = [], [], []
+    for flag in flags:
+        if flag.startswith("-D"):
+            defines.append(flag[2:])
+        elif flag.startswith("-I"):
+            # Bazel accepts only include folders inside the repository.
+            includes.append("include/{}/{}".format(name, len(includes)))
+            ctx.symlink(flag[2:], includes[-1])
+        else:
+            linkopts.append(flag)
+    return _FOUND.format(name = name, defines = defines, includes = includes, linkopts = linkopts)
+
+def _system_libraries_impl(ctx):
+    targets = [_target(ctx, name, library) for name, library in _LIBRARIES.items()]
+    ctx.file("BUILD", 'package(default_visibility = ["//visibility:public"])\n' + "".join(targets))
+
+system_libraries = repository_rule(
+    implementation = _system_libraries_impl,
+    configure = True,
+    environ = ["PKG_CONFIG_PATH"],
+    local = True,
+)
+
+system = module_extension(implementation = lambda _: system_libraries(name = "system"))

@@ -1,0 +1,121 @@
+# shellcheck shell=bash
+# Installs what the project needs, on first use. Sourced by ./dev and the scripts beside this one.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/colane
+bazel_version=$(<"$root/.bazelversion")
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+  say "$*"
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# locked COMMAND...: several checkouts share the cache, so only one installs at a time.
+locked() {
+  mkdir -p "$cache"
+  {
+    flock 6
+    "$@"
+  } 6>"$cache/lock"
+}
+
+# need_packages PACKAGE...: installs the Debian packages that are missing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "this is not Debian, so nothing is installed; the equivalents of these packages are needed: $*"
+    return
+  fi
+  local installed package missing=()
+  installed=$(dpkg-query --show --showformat='${db:Status-Status}:${Package} ' "$@" 2>/dev/null || true)
+  for package; do
+    [[ " $installed" == *" installed:$package "* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} == 0)) || locked install_packages "${missing[@]}"
+}
+
+install_packages() {
+  say "installing Debian packages: $*"
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null ||
+    die "could not install: $*"
+}
+
+conda_client() { command -v micromamba || command -v mamba || command -v conda; }
+
+# need_conda NAME PROGRAM SPEC...: makes the conda-forge environment $cache/NAME unless it has bin/PROGRAM.
+need_conda() {
+  [[ -x $cache/$1/bin/$2 ]] || locked install_conda "$@"
+}
+
+install_conda() {
+  local prefix=$cache/$1 program=$2 client
+  shift 2
+  [[ ! -x $prefix/bin/$program ]] || return 0
+  client=$(conda_client) || die "micromamba, mamba or conda is needed to install: $*"
+  say "installing from conda-forge into $prefix: $*"
+  rm -rf "$prefix"
+  "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || {
+    rm -rf "$prefix"
+    die "could not install: $*"
+  }
+}
+
+# need_release PROJECT VERSION PROGRAM: fetches one of Bazel's own tools to $cache/bin/PROGRAM.
+need_release() {
+  local file=$cache/bin/$3
+  [[ ! -x $file ]] || return 0
+  need_packages ca-certificates curl
+  say "downloading $3 $2 into $cache/bin"
+  curl --fail --silent --show-error --location --create-dirs --output "$file.$$" \
+    "https://github.com/bazelbuild/$1/releases/download/$2/$3-linux-$(debian_architecture)" ||
+    die "could not download $3; put it on PATH, or install micromamba"
+  chmod +x "$file.$$"
+  mv "$file.$$" "$file"
+}
+
+debian_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
+
+# Sets the array `bazel` to the command line of a suitable Bazel.
+find_bazel() {
+  local conda=$cache/bazel
+  if [[ ! -x $conda/bin/bazel-real && $(bazel --version 2>/dev/null) == "bazel ${bazel_version%%.*}."* ]]; then
+    bazel=(bazel)
+  elif [[ -x $conda/bin/bazel-real ]] || conda_client >/dev/null; then
+    need_conda bazel bazel-real "bazel=$bazel_version" openjdk=21 buildifier
+    # The package's wrapper splits arguments at spaces, and its tools find their libraries only under share/bazel.
+    bazel=(env "JAVA_HOME=$conda/lib/jvm" "$conda/bin/bazel-real" "--output_user_root=$conda/share/bazel")
+  elif command -v bazelisk >/dev/null; then
+    bazel=(bazelisk)
+  else
+    need_release bazelisk v1.25.0 bazelisk
+    bazel=("$cache/bin/bazelisk")
+  fi
+}
+
+# Prints the Bazel options that depend on this machine. With Debian's copies of the rules, nothing is downloaded.
+machine_bazelrc() {
+  echo "build --disk_cache='$cache/disk' --experimental_disk_cache_gc_max_size=10G"
+  [[ -d /usr/share/bazel/rules/cc && -d /usr/share/bazel/tools/skylib ]] || return 0
+  echo "common --noenable_bzlmod --experimental_repository_disable_download"
+  echo "common --override_repository=rules_cc=/usr/share/bazel/rules/cc"
+  echo "common --override_repository=bazel_skylib=/usr/share/bazel/tools/skylib"
+  echo "common --override_repository=rules_python='$root/bazel/native_python'"
+}
+
+# Sets the array `bazel`, and installs what a build needs.
+need_bazel() {
+  need_packages clang-19 libclang-rt-19-dev lld-19 llvm-19 g++-12 pkgconf bazel-rules-cc bazel-skylib \
+    liburing-dev libibverbs-dev ibverbs-providers libhwloc-dev libasio-dev catch2 libhwy-dev libsodium-dev \
+    libcli11-dev libfmt-dev libpmix-dev
+  find_bazel
+  local options rc=$root/.machine.bazelrc
+  options=$(machine_bazelrc)
+  [[ -f $rc && $(<"$rc") == "$options" ]] || echo "$options" >"$rc"
+  bazel+=("--bazelrc=$rc")
+}
