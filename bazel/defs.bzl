@@ -19,6 +19,9 @@ _COPTS = [
     "//conditions:default": ["-Wshadow"],
 })
 
+def _with_catch2(deps):
+    return deps if "@system//:catch2" in deps else deps + ["@system//:catch2"]
+
 def colane_library(name, copts = [], **kwargs):
     """A static cc_library. Headers in lib/X are included as <colane/X/...>, others by their path in the workspace.
 
@@ -38,13 +41,38 @@ def colane_binary(name, copts = [], linkopts = [], **kwargs):
 
 def colane_test(name, copts = [], linkopts = [], deps = [], size = "small", **kwargs):
     """A Catch2 test, with main() provided. It has one minute unless `timeout` says otherwise."""
-    catch2 = [] if "@system//:catch2" in deps else ["@system//:catch2"]
     cc_test(
         name = name,
         size = size,
         copts = _COPTS + copts,
         linkopts = ["-pthread"] + linkopts,
         linkstatic = True,
-        deps = deps + catch2,
+        deps = _with_catch2(deps),
+        **kwargs
+    )
+
+def colane_guest_test(name, program = None, srcs = [], deps = [], options = [], args = [], data = [], tags = [], **kwargs):
+    """A test that runs in a QEMU guest with Soft-RoCE. It has five minutes.
+
+    Args:
+      name: The target's name.
+      program: The script or binary to run. Without it, `srcs` and `deps` make a Catch2 program, NAME_bin.
+      srcs: The Catch2 program's sources.
+      deps: The Catch2 program's dependencies.
+      options: Options of tests/guest/run, such as "--veth".
+      args: The program's arguments.
+      data: Other files that the program needs.
+      tags: Tags beside "guest".
+      **kwargs: Passed to sh_test.
+    """
+    if not program:
+        program = name + "_bin"
+        colane_binary(name = program, testonly = True, srcs = srcs, deps = _with_catch2(deps), tags = tags)
+    native.sh_test(
+        name = name,
+        srcs = [Label("//tests/guest:run")],
+        args = options + ["./$(rootpath {})".format(program)] + args,
+        data = [program, Label("//tests/guest:boot")] + data,
+        tags = ["guest"] + tags,
         **kwargs
     )

@@ -101,6 +101,7 @@ find_bazel() {
 # Prints the Bazel options that depend on this machine. With Debian's copies of the rules, nothing is downloaded.
 machine_bazelrc() {
   echo "build --disk_cache='$cache/disk' --experimental_disk_cache_gc_max_size=10G"
+  echo "build --test_env=GUEST_IMAGE='$cache/guest'"
   [[ -d /usr/share/bazel/rules/cc && -d /usr/share/bazel/tools/skylib ]] || return 0
   echo "common --noenable_bzlmod --experimental_repository_disable_download"
   echo "common --override_repository=rules_cc=/usr/share/bazel/rules/cc"

@@ -1,0 +1,54 @@
+# shellcheck shell=bash disable=SC2154  # setup.sh sets root and cache.
+# Prepares the kernel and initramfs that tests/guest/run boots. Sourced after setup.sh.
+
+need_guest() {
+  need_packages qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 tcpdump nftables ibverbs-utils
+  locked prepare_guest
+}
+
+prepare_guest() {
+  local image=$cache/guest
+  if [[ ! -f $image/kernel ]]; then unpack_kernel "$image"; fi
+  if ! cmp -s "$root/tests/guest/init" "$image/init"; then pack_initramfs "$image"; fi
+}
+
+# The package is only unpacked: installing it would change what this machine boots.
+unpack_kernel() (
+  [[ $(uname -m) == x86_64 ]] || die "the guest runs this machine's programs, and is set up for x86-64 only"
+  command -v apt-get >/dev/null || die "the guest's kernel comes from a Debian package, so it needs Debian"
+  as_root apt-get update -qq >&2
+  # Debian 12 has Linux 6.12 under a name of its own; in later releases the default is new enough.
+  package=$(apt-cache depends linux-image-6.12-amd64 linux-image-amd64 2>/dev/null |
+    awk '$1 == "Depends:" && $2 ~ /^linux-image-[0-9]/ { print $2 }' | sort -V | tail -n 1)
+  [[ -n $package ]] || die "apt knows no linux-image package for the guest"
+  say "unpacking $package into $1"
+  rm -rf "$1"
+  mkdir -p "$1/package" "$1/lib"
+  cd "$1/package" || exit
+  apt-get download -qq -o APT::Sandbox::User=root "$package"
+  dpkg-deb --fsys-tarfile ./*.deb | tar --extract --wildcards '*/vmlinuz-*' '*/modules.builtin*' '*/modules.order' \
+    '*/kernel/'{crypto,lib,net,fs/{9p,configfs,netfs,overlayfs},drivers/{virtio,infiniband/{core,sw}}}'/*' \
+    '*/kernel/drivers/net/'{dummy,net_failover,veth,virtio_net}'.ko*'
+  mv "$(find . -type d -path '*/lib/modules')" ../lib/modules
+  # Unpacking a module at each boot is slow under emulation.
+  find ../lib/modules -name '*.ko.xz' -exec unxz {} +
+  /sbin/depmod --basedir .. "$(ls ../lib/modules)"
+  mv boot/vmlinuz-* ../kernel
+  rm -rf "$1/package"
+)
+
+pack_initramfs() (
+  cd "$1" || exit
+  rm -rf tree
+  mkdir -p tree/bin tree/modules
+  cp /bin/busybox tree/bin/
+  install "$root/tests/guest/init" tree/init
+  # The numbers keep the order in which the modules must be loaded.
+  number=10
+  /sbin/modprobe --dirname "$1" --set-version "$(ls lib/modules)" --show-depends --all \
+    virtio_pci 9pnet_virtio 9p overlay | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+    while read -r module; do cp "$module" "tree/modules/$((number++)).ko"; done
+  (cd tree && find . | cpio --quiet --create --format=newc --owner=0:0) >initramfs
+  mv tree/init init
+  rm -rf tree
+)

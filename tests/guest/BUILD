@@ -1,0 +1,29 @@
+load("//bazel:defs.bzl", "colane_guest_test")
+
+exports_files([
+    "boot",
+    "run",
+])
+
+colane_guest_test(
+    name = "veth_test",
+    options = ["--veth"],
+    program = "pingpong.sh",
+)
+
+colane_guest_test(
+    name = "pair_test",
+    options = ["--pair"],
+    program = "pingpong.sh",
+    tags = ["heavy"],
+)
+
+sh_test(
+    name = "run_test",
+    srcs = ["run_test.sh"],
+    data = [
+        "boot",
+        "run",
+    ],
+    tags = ["guest"],
+)
