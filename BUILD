@@ -1,4 +1,17 @@
-exports_files([
-    "LICENSE",
-    "MODULE.bazel",
-])
+load("//bazel:package.bzl", "colane_package")
+
+exports_files(["MODULE.bazel"])
+
+# For projects that depend on this one: @colane.
+alias(
+    name = "colane",
+    actual = "//lib:colane",
+    visibility = ["//visibility:public"],
+)
+
+colane_package(
+    name = "package",
+    library = "//lib:colane",
+    tool = "//tools:colane",
+    visibility = ["//tests:__subpackages__"],
+)

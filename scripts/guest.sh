@@ -1,7 +1,11 @@
 # shellcheck shell=bash disable=SC2154  # setup.sh sets root and cache.
 # Prepares the kernel and initramfs that tests/guest/run boots. Sourced after setup.sh.
 
+# The guest runs this machine's programs on a kernel from a Debian package.
+guest_is_possible() { [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; }
+
 need_guest() {
+  guest_is_possible || die "the guest needs Debian on x86-64"
   need_packages qemu-system-x86 busybox-static kmod cpio xz-utils iproute2 tcpdump nftables ibverbs-utils
   locked prepare_guest
 }
@@ -14,8 +18,6 @@ prepare_guest() {
 
 # The package is only unpacked: installing it would change what this machine boots.
 unpack_kernel() (
-  [[ $(uname -m) == x86_64 ]] || die "the guest runs this machine's programs, and is set up for x86-64 only"
-  command -v apt-get >/dev/null || die "the guest's kernel comes from a Debian package, so it needs Debian"
   as_root apt-get update -qq >&2
   # Debian 12 has Linux 6.12 under a name of its own; in later releases the default is new enough.
   package=$(apt-cache depends linux-image-6.12-amd64 linux-image-amd64 2>/dev/null |

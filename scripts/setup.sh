@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Installs what the project needs, on first use. Sourced by ./dev and the scripts beside this one.
+# Installs what the project needs, on first use. Sourced by ./dev.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/colane
 bazel_version=$(<"$root/.bazelversion")
 
@@ -28,7 +28,7 @@ locked() {
 # need_packages PACKAGE...: installs the Debian packages that are missing.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
-    say "this is not Debian, so nothing is installed; the equivalents of these packages are needed: $*"
+    name_missing_packages "$@"
     return
   fi
   local installed package missing=()
@@ -37,6 +37,23 @@ need_packages() {
     [[ " $installed" == *" installed:$package "* ]] || missing+=("$package")
   done
   ((${#missing[@]} == 0)) || locked install_packages "${missing[@]}"
+}
+
+# Without apt, looks for the program or header that each package stands for.
+name_missing_packages() {
+  local -A sign=(
+    [catch2]=catch2/catch.hpp [libasio-dev]=asio.hpp [libcli11-dev]=CLI/CLI.hpp
+    [libfmt-dev]=fmt/format.h [libhwloc-dev]=hwloc.h [libhwy-dev]=hwy/highway.h [libibverbs-dev]=infiniband/verbs.h
+    [libpmix-dev]=pmix.h [libsodium-dev]=sodium.h [liburing-dev]=liburing.h [pkgconf]=pkg-config
+  )
+  local package name missing=()
+  for package; do
+    # Elsewhere these are part of another package, or not needed.
+    case $package in bazel-* | ca-certificates | ibverbs-providers | libclang-rt-* | lld-* | llvm-*) continue ;; esac
+    name=${sign[$package]:-$package}
+    command -v "$name" >/dev/null || [[ -e /usr/include/$name ]] || missing+=("$package ($name)")
+  done
+  ((${#missing[@]} == 0)) || say "this system seems to lack its equivalents of these Debian packages: ${missing[*]}"
 }
 
 install_packages() {
@@ -66,20 +83,19 @@ install_conda() {
   }
 }
 
-# need_release PROJECT VERSION PROGRAM: fetches one of Bazel's own tools to $cache/bin/PROGRAM.
-need_release() {
-  local file=$cache/bin/$3
-  [[ ! -x $file ]] || return 0
+need_openmpi() { need_conda openmpi mpirun openmpi=5 ucx ucc; }
+
+download_bazelisk() {
+  local file=$cache/bin/bazelisk architecture
+  architecture=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
   need_packages ca-certificates curl
-  say "downloading $3 $2 into $cache/bin"
+  say "downloading Bazelisk, which then fetches Bazel $bazel_version, to $file"
   curl --fail --silent --show-error --location --create-dirs --output "$file.$$" \
-    "https://github.com/bazelbuild/$1/releases/download/$2/$3-linux-$(debian_architecture)" ||
-    die "could not download $3; put it on PATH, or install micromamba"
+    "https://github.com/bazelbuild/bazelisk/releases/download/v1.25.0/bazelisk-linux-$architecture" ||
+    die "could not download Bazelisk; put Bazel ${bazel_version%%.*}, bazelisk or micromamba on PATH"
   chmod +x "$file.$$"
   mv "$file.$$" "$file"
 }
-
-debian_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
 
 # Sets the array `bazel` to the command line of a suitable Bazel.
 find_bazel() {
@@ -87,13 +103,13 @@ find_bazel() {
   if [[ ! -x $conda/bin/bazel-real && $(bazel --version 2>/dev/null) == "bazel ${bazel_version%%.*}."* ]]; then
     bazel=(bazel)
   elif [[ -x $conda/bin/bazel-real ]] || conda_client >/dev/null; then
-    need_conda bazel bazel-real "bazel=$bazel_version" openjdk=21 buildifier
+    need_conda bazel bazel-real "bazel=$bazel_version" openjdk=21
     # The package's wrapper splits arguments at spaces, and its tools find their libraries only under share/bazel.
     bazel=(env "JAVA_HOME=$conda/lib/jvm" "$conda/bin/bazel-real" "--output_user_root=$conda/share/bazel")
   elif command -v bazelisk >/dev/null; then
     bazel=(bazelisk)
   else
-    need_release bazelisk v1.25.0 bazelisk
+    [[ -x $cache/bin/bazelisk ]] || download_bazelisk
     bazel=("$cache/bin/bazelisk")
   fi
 }

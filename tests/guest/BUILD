@@ -15,7 +15,6 @@ colane_guest_test(
     name = "pair_test",
     options = ["--pair"],
     program = "pingpong.sh",
-    tags = ["heavy"],
 )
 
 sh_test(

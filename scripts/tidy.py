@@ -1,0 +1,129 @@
+"""Runs clang-tidy for ./dev lint, skipping what has passed before, and writes compile_commands.json.
+
+Run from the top of the workspace. Standard input is the JSON of `bazel aquery` for the C++ compilations.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+INCLUDE = re.compile(r'^\s*#\s*include\s+(?:<colane/([^>]+)>|"([^"]+)")', re.MULTILINE)
+
+
+@functools.cache
+def direct_includes(file: Path) -> list[Path]:
+    candidates = []
+    for public, quoted in INCLUDE.findall(file.read_text()):
+        candidates += [Path("lib", public)] if public else [file.parent / quoted, Path(quoted)]
+    return [Path(os.path.normpath(path)) for path in candidates if path.is_file()]
+
+
+def with_includes(file: Path) -> set[Path]:
+    """The file and every file of the project that it includes, however indirectly."""
+    found, pending = {file}, [file]
+    while pending:
+        new = set(direct_includes(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def read_flags(aquery: str) -> dict[Path, list[str]]:
+    """Each unit's flags, less those that name Bazel's outputs: nothing need have been built."""
+    units = {}
+    for action in json.loads(aquery or "{}").get("actions", []):
+        flags: list[str] = []
+        words = iter(action["arguments"])
+        for word in words:
+            if word == "-c":
+                units[Path(next(words))] = flags
+            elif word == "-isystem":
+                flags.append(word + next(words))
+            elif word.startswith(("-D", "-W", "-std=")):
+                flags.append(word)
+    return units
+
+
+class Linter:
+    def __init__(self, units: dict[Path, list[str]], output_base: Path, passes: Path, other_headers: str):
+        self.units = units
+        self.output_base = output_base
+        self.passes = passes
+        self.other_headers = other_headers
+        self.library = output_base / "lint" / "colane"
+        version = subprocess.run([TIDY, "--version"], capture_output=True, check=True).stdout
+        self.configuration = version + Path(".clang-tidy").read_bytes()
+
+        passes.mkdir(parents=True, exist_ok=True)
+        self.library.parent.mkdir(exist_ok=True)
+        if not self.library.is_symlink():
+            self.library.symlink_to(Path("lib").absolute())
+
+    def flags(self, file: Path) -> list[str]:
+        """A header is compiled like a unit that includes it, and a file that Bazel does not build as plain C++20."""
+        users = (flags for unit, flags in sorted(self.units.items()) if file in with_includes(unit))
+        flags = self.units[file] if file in self.units else next(users, ["-std=c++20", "-Wall"])
+        return flags if file.suffix == ".cpp" else ["-xc++-header", *flags, "-Wno-unused"]
+
+    def arguments(self, file: Path) -> list[str]:
+        external = f"-isystem{self.output_base}/external/"
+        flags = [flag.replace("-isystemexternal/", external) for flag in self.flags(file)]
+        return [*flags, "-iquote.", f"-I{self.library.parent}", f"-idirafter{self.other_headers}"]
+
+    def stamp(self, file: Path) -> Path:
+        """The name depends on contents alone, so that all checkouts share what has passed."""
+        digest = hashlib.sha256(self.configuration + repr((str(file), self.flags(file))).encode())
+        for path in sorted(with_includes(file)):
+            digest.update(hashlib.sha256(path.read_bytes()).digest())
+        return self.passes / digest.hexdigest()
+
+    def check(self, file: Path) -> bool:
+        stamp = self.stamp(file)
+        if stamp.exists():
+            return True
+        command = [TIDY, "--quiet", str(file), "--", *self.arguments(file)]
+        result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout.replace(str(self.library), "lib"), end="", flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    def write_compile_commands(self) -> None:
+        commands = [
+            {"directory": os.getcwd(), "file": str(unit), "arguments": ["clang++-19", *self.arguments(unit), str(unit)]}
+            for unit in self.units
+        ]
+        Path("compile_commands.json").write_text(json.dumps(commands, indent=1))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output-base", type=Path, required=True, help="Bazel's output base")
+    parser.add_argument("--passes", type=Path, required=True, help="the folder that remembers what has passed")
+    parser.add_argument("--other-headers", required=True, help="a folder to search after the system's")
+    parser.add_argument("files", type=Path, nargs="+")
+    options = parser.parse_args()
+
+    linter = Linter(read_flags(sys.stdin.read()), options.output_base, options.passes, options.other_headers)
+    linter.write_compile_commands()
+
+    # A header is checked as part of the units that include it, and on its own only where there is none.
+    covered = {path for file in options.files for path in with_includes(file) - {file}}
+    files = [file for file in options.files if file not in covered]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(linter.check, files)).count(False)
+    print(f"clang-tidy: {failures} of {len(files)} units have findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
