@@ -1,0 +1,16 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "base",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//bench:__subpackages__",
+        "//lib:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools:__pkg__",
+    ],
+    deps = [
+        "@system//:fmt",
+    ],
+)

@@ -1,0 +1,63 @@
+#include <colane/base/error.hpp>
+#include <colane/base/log.hpp>
+
+#include <cerrno>
+#include <cstdlib>
+
+namespace colane {
+namespace {
+
+class category final : public std::error_category {
+ public:
+  [[nodiscard]] const char* name() const noexcept override { return "colane"; }
+
+  [[nodiscard]] std::string message(int code) const override {
+    switch (static_cast<errc>(code)) {
+      case errc::timed_out: return "timed_out";
+      case errc::cancelled: return "cancelled";
+      case errc::peer_failed: return "peer_failed";
+      case errc::peer_closed: return "peer_closed";
+      case errc::revoked: return "revoked";
+      case errc::truncated: return "truncated";
+      case errc::mismatch: return "mismatch";
+      case errc::invalid_argument: return "invalid_argument";
+      case errc::limit_exceeded: return "limit_exceeded";
+      case errc::refused: return "refused";
+    }
+    return "unknown";
+  }
+};
+
+}  // namespace
+
+const std::error_category& error_category() noexcept {
+  static const category instance;
+  return instance;
+}
+
+error::error(errc code, const std::string& text, int peer) : std::system_error(code, text), text_(text), peer_(peer) {}
+
+namespace detail {
+
+std::exception_ptr make_failure(errc code, const std::string& text, int peer) {
+  return std::make_exception_ptr(error(code, text, peer));
+}
+
+const std::exception_ptr& cancellation() {
+  static const std::exception_ptr failure = make_failure(errc::cancelled, "the operation was cancelled");
+  return failure;
+}
+
+error os_error(const std::string& action, int number) {
+  const bool exhausted = number == ENOMEM || number == ENOSPC || number == EMFILE || number == ENFILE ||
+                         number == ENOBUFS || number == EFBIG;
+  return {exhausted ? errc::limit_exceeded : errc::refused, action + ": " + std::generic_category().message(number)};
+}
+
+void abort_with(const char* text) noexcept {
+  log(text);
+  std::abort();
+}
+
+}  // namespace detail
+}  // namespace colane

@@ -1,0 +1,19 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "core",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//lib:__pkg__",
+        "//lib/coll:__subpackages__",
+        "//lib/job:__subpackages__",
+        "//lib/rma:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//lib/base",
+        "//lib/link",
+        "//lib/sched",
+    ],
+)

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <colane/base/error.hpp>
+#include <colane/link/connector.hpp>
+#include <colane/sched/scheduler.hpp>
+#include <colane/sched/task.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace colane::core {
+
+class group_table;
+class matcher;
+class peer;
+
+/// Bounds on what peers can make a rank hold. Both ends of a link must use the same.
+struct endpoint_limits {
+  /// Bytes of unmatched messages per peer and lane; collectives have as much again. At least 4096.
+  std::size_t credit = std::size_t{512} << 10;
+  std::size_t max_message = SIZE_MAX;
+  /// Whether peers may reach our buffers directly, and make us keep any number of their receive patterns.
+  bool trusted = true;
+};
+
+/// One rank's end of all its links: it matches messages, and runs the protocols that move them. It outlives its groups,
+/// and is destroyed before the transports.
+class endpoint final : public links::connector_listener {
+ public:
+  endpoint(detail::scheduler& sched, links::connector& connector, int rank, int size, endpoint_limits limits = {});
+  endpoint(const endpoint&) = delete;
+  endpoint& operator=(const endpoint&) = delete;
+  ~endpoint();
+
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+  [[nodiscard]] int size() const noexcept { return static_cast<int>(peers_.size()); }
+  [[nodiscard]] detail::scheduler& sched() const noexcept { return sched_; }
+  [[nodiscard]] links::connector& connector() const noexcept { return connector_; }
+  [[nodiscard]] const endpoint_limits& limits() const noexcept { return limits_; }
+
+  /// Says goodbye on every link that got `on_linked`, and lingers until what was sent has arrived or its peer is gone.
+  /// No operation may be pending. It cannot be cancelled. The connector reports the leaving only after this.
+  task<> close();
+  /// Breaks the link to a world rank, so that all that depends on it ends with `peer_failed`, on both sides.
+  void abort(int world_rank);
+
+  void on_joined(int world_rank, std::unique_ptr<links::link_pair> pair) override;
+  void on_linked(int world_rank) override;
+  void on_lost(int world_rank, const error& why) override;
+  void on_notice(int world_rank, detail::const_bytes notice) override;
+
+  // The rest is for the core itself.
+
+  /// Made on first use.
+  peer& peer_at(int world_rank) {
+    peer* const known = find_peer(world_rank);
+    return known != nullptr ? *known : add_peer(world_rank);
+  }
+  [[nodiscard]] peer* find_peer(int world_rank) const noexcept {
+    return peers_[static_cast<std::size_t>(world_rank)].get();
+  }
+  [[nodiscard]] const std::vector<peer*>& known_peers() const noexcept { return known_peers_; }
+  [[nodiscard]] matcher& matching() const noexcept { return *matcher_; }
+  [[nodiscard]] group_table& groups() const noexcept { return *groups_; }
+  /// Ends every pending operation, before its commit point, that a loss or a revocation has doomed.
+  void fail_doomed() noexcept;
+
+ private:
+  peer& add_peer(int world_rank);
+
+  detail::scheduler& sched_;
+  links::connector& connector_;
+  int rank_;
+  bool closing_ = false;
+  endpoint_limits limits_;
+  std::unique_ptr<group_table> groups_;
+  std::unique_ptr<matcher> matcher_;
+  std::vector<std::unique_ptr<peer>> peers_;
+  std::vector<peer*> known_peers_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <colane/base/priority.hpp>
+#include <colane/core/group.hpp>
+#include <colane/core/message.hpp>
+
+#include <cstdint>
+
+namespace colane::core {
+
+/// Each group has two matching spaces, one for messages and one for collectives. They have separate credit.
+using space_id = std::uint64_t;
+
+constexpr space_id space_of(group_key key, bool collective) { return key << 1 | (collective ? 1 : 0); }
+constexpr group_key key_of(space_id space) { return space >> 1; }
+constexpr bool is_collective(space_id space) { return (space & 1) != 0; }
+
+/// What a message is matched by. With wildcards, it is the pattern of a receive; an ignored field is zero.
+struct envelope {
+  static constexpr std::uint8_t ignores_tag = 1;
+  static constexpr std::uint8_t ignores_source = 2;
+  static constexpr std::uint8_t ignores_lane = 4;
+
+  space_id space = 0;
+  std::uint64_t tag = 0;
+  int source = 0;  ///< A world rank.
+  priority lane = priority::normal;
+  std::uint8_t wildcards = 0;
+
+  [[nodiscard]] constexpr bool ignores(std::uint8_t field) const { return (wildcards & field) != 0; }
+
+  [[nodiscard]] constexpr bool covers(int sender, priority on) const {
+    return (source == sender || ignores(ignores_source)) && (lane == on || ignores(ignores_lane));
+  }
+
+  [[nodiscard]] constexpr bool matches(const envelope& arrived) const {
+    return space == arrived.space && (tag == arrived.tag || ignores(ignores_tag)) &&
+           covers(arrived.source, arrived.lane);
+  }
+
+  [[nodiscard]] constexpr envelope ignoring(std::uint8_t fields) const {
+    return {space, (fields & ignores_tag) != 0 ? 0 : tag, (fields & ignores_source) != 0 ? 0 : source,
+            (fields & ignores_lane) != 0 ? priority::normal : lane, fields};
+  }
+
+  constexpr bool operator==(const envelope&) const = default;
+};
+
+}  // namespace colane::core

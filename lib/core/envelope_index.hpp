@@ -1,0 +1,57 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/envelope.hpp>
+
+#include <cstddef>
+#include <vector>
+
+namespace colane::core {
+
+/// Lets an object stand under one key in an `envelope_index`; or, through its hook, in a plain list instead.
+class indexed_entry : public detail::list_hook {
+ public:
+  [[nodiscard]] bool indexed() const noexcept { return next_equal_ != nullptr; }
+
+  envelope key;
+
+ private:
+  friend class envelope_index;
+
+  indexed_entry* next_equal_ = nullptr;  // a ring, oldest first
+  indexed_entry* previous_equal_ = nullptr;
+  indexed_entry* next_in_bucket_ = nullptr;  // of the oldest only
+};
+
+/// A queue of entries for each key. Every call takes constant time: the table grows by splitting one bucket at a time.
+class envelope_index {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
+  /// The oldest entry under `key`, or null.
+  [[nodiscard]] indexed_entry* first(const envelope& key) noexcept { return empty() ? nullptr : *slot_of(key); }
+  void append(indexed_entry& entry);
+  void remove(indexed_entry& entry) noexcept;
+
+  template <class Visit>
+  void for_each(Visit&& visit) const {
+    for (indexed_entry* oldest : buckets_) {
+      for (; oldest != nullptr; oldest = oldest->next_in_bucket_) {
+        indexed_entry* entry = oldest;
+        do {
+          visit(*entry);
+          entry = entry->next_equal_;
+        } while (entry != oldest);
+      }
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t bucket_of(const envelope& key) const noexcept;
+  indexed_entry** slot_of(const envelope& key) noexcept;
+  void split_bucket();
+
+  std::vector<indexed_entry*> buckets_;
+  std::size_t keys_ = 0;
+};
+
+}  // namespace colane::core

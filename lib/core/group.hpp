@@ -1,0 +1,121 @@
+#pragma once
+
+#include <colane/base/error.hpp>
+#include <colane/base/intrusive_list.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace colane::core {
+
+class endpoint;
+
+/// What a collective call was, in a form that only `group::describe` needs to understand. Each of its messages carries
+/// it.
+struct signature {
+  std::uint64_t count = 0;
+  std::uint64_t call = 0;
+
+  bool operator==(const signature&) const = default;
+};
+
+/// Tells groups apart on the wire. All members use the same key, and no rank has two open groups with one key. The low
+/// `key_id_bits` are an id that may be used again, but only in a greater key than any member has closed it with.
+/// Messages are shortest under keys below 16,384. The world's is 0.
+using group_key = std::uint64_t;
+inline constexpr unsigned key_id_bits = 13;
+
+/// An ordered set of ranks with a matching space of its own. Handles count references to it.
+class group : public detail::list_hook {
+ public:
+  /// `members` are world ranks, and include this rank; empty means the whole world. The group starts closed.
+  group(endpoint& home, std::vector<int> members);
+  group(const group&) = delete;
+  group& operator=(const group&) = delete;
+  virtual ~group();
+
+  /// Begins to match under `key`. Messages and revocations that came early take effect.
+  void open(group_key key);
+  /// Drops unmatched messages, and those still to come. Nothing may be pending. The group may be opened again.
+  void close() noexcept;
+
+  [[nodiscard]] endpoint& home() const noexcept { return *home_; }
+  [[nodiscard]] group_key key() const noexcept { return key_; }
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+  [[nodiscard]] int size() const noexcept { return size_; }
+  [[nodiscard]] bool has_rank(int rank) const noexcept {
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_);
+  }
+  /// Throws `invalid_argument` unless `has_rank(rank)`; `role` is what the rank was given as, such as "root".
+  void check_rank(int rank, const char* role) const {
+    if (!has_rank(rank)) [[unlikely]]
+      reject_rank(rank, role);
+  }
+  [[nodiscard]] int world_rank(int rank) const noexcept {
+    return members_.empty() ? rank : members_[static_cast<std::size_t>(rank)];
+  }
+  /// The inverse of `world_rank`; `no_peer` for a stranger.
+  [[nodiscard]] int rank_of(int world_rank) const noexcept;
+  [[nodiscard]] std::vector<int> world_ranks() const;
+
+  /// Fails all that is pending on the group before its commit point, and all that starts later, on every member: with
+  /// `cause` if that is `peer_failed`, else with `revoked` quoting it. Local and bounded; only the first call counts.
+  /// It may finish operations, so it is not for use inside `waiter::finished`.
+  void revoke(const error& cause) noexcept;
+  /// What operations fail with once the group is revoked, else null.
+  [[nodiscard]] const std::exception_ptr& revocation() const noexcept { return revocation_; }
+  /// The `peer_failed` of the first member that died, else null. It fails collective traffic and `any_source`.
+  [[nodiscard]] const std::exception_ptr& first_death() const noexcept { return first_death_; }
+
+  /// A collective call in words, for a `mismatch`.
+  [[nodiscard]] virtual std::string describe(const signature& call) const;
+
+ protected:
+  /// The last handle has gone.
+  virtual void released() noexcept { delete this; }
+
+ private:
+  friend class group_ref;
+  friend class group_table;
+
+  [[noreturn]] void reject_rank(int rank, const char* role) const;
+
+  endpoint* home_;
+  group_key key_ = 0;
+  std::size_t references_ = 0;
+  std::exception_ptr revocation_;
+  std::exception_ptr first_death_;
+  int rank_ = 0;
+  int size_;
+  int members_closed_ = 0;
+  std::vector<int> members_;
+  std::vector<int> ranks_by_world_rank_;
+};
+
+/// A counted handle to a group, for its rank's thread only.
+class group_ref {
+ public:
+  group_ref(group& held) noexcept : group_(&held) { ++held.references_; }  // NOLINT(*-explicit-*)
+  group_ref(const group_ref& other) noexcept : group_ref(*other) {}
+  group_ref& operator=(const group_ref& other) noexcept {  // NOLINT(*-self-assignment, cert-oop54*)
+    group_ref copy(other);
+    std::swap(group_, copy.group_);
+    return *this;
+  }
+  ~group_ref() {
+    if (--group_->references_ == 0) [[unlikely]]
+      group_->released();
+  }
+
+  group& operator*() const noexcept { return *group_; }
+  group* operator->() const noexcept { return group_; }
+
+ private:
+  group* group_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/core/envelope.hpp>
+#include <colane/core/envelope_index.hpp>
+#include <colane/core/group.hpp>
+#include <colane/core/message.hpp>
+#include <colane/sched/operation.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace colane::core {
+
+/// Takes a payload piece by piece, in order, straight out of the transport's memory. It runs inside a poll, so it must
+/// be short and must not start or cancel anything.
+class payload_sink {
+ public:
+  /// `piece` has any alignment, and is a multiple of the sender's granule.
+  virtual void take(std::size_t offset, detail::const_bytes piece) noexcept = 0;
+
+ protected:
+  ~payload_sink() = default;
+};
+
+/// What a receive learns of a message before its payload.
+struct message_head {
+  envelope label;
+  std::size_t size = 0;
+  signature call;
+};
+
+/// Receives one message into borrowed memory.
+class [[nodiscard("a receive does nothing until it is awaited")]] receive_operation : public detail::leaf_operation,
+                                                                                      public indexed_entry {
+ public:
+  receive_operation(group& team, int peer, detail::bytes room, const operation_options& options) noexcept
+      : team_(team), destination_(room.data()), capacity_(room.size()), options_(options), peer_(peer) {}
+
+  /// A message of the collective `call`, which must outlive the operation. It matches only the lane that a send with
+  /// these options would take. It fails with `mismatch`, using no payload, unless signature and size are the same.
+  receive_operation(group& team, int peer, detail::bytes room, const operation_options& options,
+                    const signature& call) noexcept
+      : receive_operation(team, peer, room, options) {
+    call_ = &call;
+  }
+
+  /// The same, but the `size` bytes go to `sink`.
+  receive_operation(group& team, int peer, payload_sink& sink, std::size_t size, const operation_options& options,
+                    const signature& call) noexcept
+      : receive_operation(team, peer, {}, options, call) {
+    sink_ = &sink;
+    capacity_ = size;
+  }
+
+  detail::progress start(detail::waiter& starter) noexcept;
+  void cancel() noexcept;
+  status result() const {  // NOLINT(*-use-nodiscard)
+    rethrow_failure();
+    return {peer_, options_.tag.value, capacity_, lane_};
+  }
+
+ protected:
+  using storage = std::unique_ptr<std::byte[]>;  // NOLINT(*-c-arrays)
+
+  /// Makes the receive allocate its destination in `kept`, once it knows the size.
+  void allocate_into(storage& kept) noexcept { storage_ = &kept; }
+
+ private:
+  friend class matcher;
+  friend class posted_receives;
+  friend class bulk_receiver;
+
+  /// Prepares for a matched message. Returns the failure if its payload cannot be taken.
+  std::exception_ptr admit(const message_head& head) noexcept;
+  void take(std::size_t offset, detail::const_bytes piece, std::size_t total) noexcept;
+  void complete(const message_head& head) noexcept;
+  [[nodiscard]] detail::urgency urgency_on(priority lane) const noexcept;
+
+  group_ref team_;
+  std::byte* destination_;
+  std::size_t capacity_;       // afterwards, the message's size
+  operation_options options_;  // afterwards, with the message's tag
+  const signature* call_ = nullptr;
+  payload_sink* sink_ = nullptr;
+  storage* storage_ = nullptr;
+  std::uint64_t order_ = 0;
+  int peer_;  // afterwards, the sender
+  priority lane_ = priority::normal;
+  bool matched_ = false;
+  bool cancel_asked_ = false;
+};
+
+/// Receives one message of any size into memory of its own.
+class [[nodiscard("a receive does nothing until it is awaited")]] message_receive : public receive_operation {
+ public:
+  message_receive(group& team, int peer, const operation_options& options) noexcept
+      : receive_operation(team, peer, {}, options) {}
+
+  detail::progress start(detail::waiter& starter) noexcept {
+    allocate_into(content_);
+    return receive_operation::start(starter);
+  }
+
+  message result() { return {receive_operation::result(), std::move(content_)}; }
+
+ private:
+  storage content_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/data.hpp>
+#include <colane/core/envelope.hpp>
+#include <colane/core/group.hpp>
+#include <colane/core/message.hpp>
+#include <colane/sched/operation.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace colane::core {
+
+class outbox;
+
+/// Sends borrowed bytes as one message. If it succeeds inside `start`, they have been copied.
+class [[nodiscard("a send does nothing until it is awaited")]] send_operation : public detail::leaf_operation,
+                                                                                public detail::list_hook {
+ public:
+  static constexpr std::size_t max_granule = 1024;
+
+  send_operation(group& team, int peer, detail::const_bytes data, const operation_options& options) noexcept
+      : team_(team), data_(data), options_(options), peer_(peer) {}
+
+  /// A message of the collective `call`, which must outlive the operation. It matches only receives of collectives, and
+  /// is cut only at multiples of `granule`, which divides its size.
+  send_operation(group& team, int peer, detail::const_bytes data, const operation_options& options,
+                 const signature& call, std::size_t granule = 1) noexcept
+      : team_(team),
+        data_(data),
+        options_(options),
+        call_(&call),
+        peer_(peer),
+        granule_(static_cast<std::uint16_t>(granule)) {}
+
+  detail::progress start(detail::waiter& starter) noexcept;
+  void cancel() noexcept;
+  void result() const { rethrow_failure(); }
+
+ protected:
+  void set_data(detail::const_bytes data) noexcept { data_ = data; }
+
+ private:
+  friend class outbox;
+  friend class backlog;
+  friend class bulk_sender;
+
+  enum class stage : std::uint8_t { queued, starved, announced, committed };
+
+  [[nodiscard]] space_id space() const noexcept { return space_of(team_->key(), call_ != nullptr); }
+  [[nodiscard]] std::uint64_t tag() const noexcept { return options_.tag.value; }
+
+  group_ref team_;
+  detail::const_bytes data_;
+  operation_options options_;
+  const signature* call_ = nullptr;
+  outbox* outbox_ = nullptr;
+  std::uint64_t number_ = 0;  // its place among the sends of its link, once it has had to wait or announce itself
+  int peer_;
+  std::uint16_t granule_ = 1;
+  stage stage_ = stage::queued;
+};
+
+/// Sends data that it owns.
+template <class Data>
+class [[nodiscard("a send does nothing until it is awaited")]] owning_send : public send_operation {
+ public:
+  owning_send(group& team, int peer, Data data, const operation_options& options)
+      : send_operation(team, peer, {}, options), owned_(std::move(data)) {}
+
+  detail::progress start(detail::waiter& starter) noexcept {
+    set_data(std::as_bytes(elements_of(owned_)));
+    return send_operation::start(starter);
+  }
+
+ private:
+  Data owned_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,15 @@
+#include <colane/link/link.hpp>
+
+#include <algorithm>
+
+namespace colane::links {
+
+posted link::post(std::uint64_t label, const_bytes payload, std::size_t granule) noexcept {
+  const std::size_t size = std::min(payload.size(), limits_.max_frame / granule * granule);
+  std::byte* const room = reserve(size);
+  if (room == nullptr) return {};
+  detail::copy_bytes(room, payload.first(size));
+  return {size, commit({label, size})};
+}
+
+}  // namespace colane::links

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/priority.hpp>
+#include <colane/link/frame.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace colane::links {
+
+using detail::bytes;
+using detail::const_bytes;
+
+/// Marks a point in what a link was given. Tickets of one link only grow; 0 means that there is nothing to wait for.
+using ticket = std::uint64_t;
+
+/// How much of a transfer a link took (0: it is full), and when the caller's memory is free again.
+struct posted {
+  std::size_t size = 0;
+  ticket settled_at = 0;
+};
+
+/// What lets a peer reach a piece of our memory. Adding to `address` moves within that piece.
+struct remote_key {
+  std::uint64_t address = 0;
+  std::uint64_t secret = 0;
+
+  [[nodiscard]] remote_key advanced(std::uint64_t offset) const { return {address + offset, secret}; }
+};
+
+/// The core's end of a link. A transport calls it from its `poll`, from a descriptor watcher or from `drain`, and
+/// `on_settled` and `on_broken` also from `flush`. From inside these the core may reserve, commit, post and write, but
+/// does not flush, sever or destroy a link, and runs no user code.
+class link_listener {
+ public:
+  /// The next frame, in order. `payload` is lent for this call, and may have any alignment.
+  virtual void on_frame(frame_header header, const std::byte* payload) noexcept = 0;
+  /// Where the next frame's payload will end up, or null. A stream transport may read it straight there, and then
+  /// passes that address to `on_frame`.
+  virtual std::byte* destination_of(frame_header header) noexcept = 0;
+  /// A link that said it was full may have room now.
+  virtual void on_room() noexcept = 0;
+  /// Every ticket up to `reached` has settled.
+  virtual void on_settled(ticket reached) noexcept = 0;
+  /// The link carries nothing more. From now on it says that it is full.
+  virtual void on_broken(const std::string& reason) noexcept = 0;
+
+ protected:
+  ~link_listener() = default;
+};
+
+/// One lane to one peer: reliable, ordered frames in both directions. It holds no protocol logic, and always drains as
+/// long as the peer polls. It caps the bytes in flight by saying that it is full.
+class link {
+ public:
+  struct limits {
+    std::size_t max_frame = 0;  ///< The largest payload of `reserve`; at least 1024, and the same at both ends.
+    bool maps = false;          ///< `map` works.
+  };
+
+  explicit link(limits stated) noexcept : limits_(stated) {}
+  [[nodiscard]] const limits& abilities() const noexcept { return limits_; }
+
+  /// Room for one payload, or null if the link is full, in which case `on_room` follows. Commit comes next.
+  virtual std::byte* reserve(std::size_t size) noexcept = 0;
+  /// Queues the reserved frame; `header.size()` is the size reserved. The ticket settles once the frame will reach the
+  /// peer with no more help from this thread; it is 0 if the next `flush` is sure to see to that.
+  virtual ticket commit(frame_header header) noexcept = 0;
+  /// Sends off all that was committed, posted and written, with one doorbell or system call.
+  virtual void flush() noexcept = 0;
+
+  /// Sends the start of `payload` as one frame, a multiple of `granule` bytes long (`granule` divides the payload's
+  /// size, and is at most 1024). A transport that overrides this to save the copy borrows it until the ticket settles.
+  virtual posted post(std::uint64_t label, const_bytes payload, std::size_t granule) noexcept;
+
+  /// A ticket that settles when all that was sent would still arrive if this end were destroyed. Flush comes next.
+  virtual ticket finish() noexcept { return 0; }
+  /// Delivers every frame that has already arrived.
+  virtual void drain() noexcept = 0;
+
+  /// Optional: lets the peer `write` to or `map` this memory, if it is of a kind that the transport can reach.
+  virtual std::optional<remote_key> expose(const_bytes /*memory*/) noexcept { return std::nullopt; }
+  /// Copies the start of `source`, which may be any memory, to what the peer exposed. Later frames arrive after it.
+  /// `total` is the size of the whole transfer, a hint for cache policy.
+  virtual posted write(remote_key /*target*/, const_bytes /*source*/, std::size_t /*total*/) noexcept { return {}; }
+  /// The address in this process of what the peer exposed, or null. What was read there counts only if `intact()`
+  /// holds afterwards.
+  virtual std::byte* map(remote_key /*memory*/, std::size_t /*size*/) noexcept { return nullptr; }
+  /// False once the peer has severed the link, and so may have reused what it exposed.
+  [[nodiscard]] virtual bool intact() const noexcept { return true; }
+
+ protected:
+  ~link() = default;
+
+ private:
+  limits limits_;
+};
+
+/// Both lanes to one peer. They share nothing but their fate. It is destroyed before its transport.
+class link_pair {
+ public:
+  virtual ~link_pair() = default;
+
+  virtual link& lane(priority which) noexcept = 0;
+  /// Begins to deliver what arrives.
+  virtual void listen(per_lane<link_listener*> listeners) = 0;
+  /// Breaks both lanes, so that the peer gets `on_broken` where the transport can tell it; our listeners hear nothing
+  /// more. Returns true once no kernel, adapter or peer can touch memory that was lent or exposed; until then the core
+  /// asks again now and then. `peer_is_gone` says that the peer is known to run no more.
+  virtual bool sever(bool peer_is_gone) noexcept = 0;
+};
+
+}  // namespace colane::links

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <colane/base/descriptor.hpp>
+#include <colane/base/priority.hpp>
+#include <colane/link/link.hpp>
+#include <colane/link/link_info.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace colane::links {
+
+/// What one end of a link tells the other. Descriptors can travel only within a host.
+struct introduction {
+  std::vector<std::byte> details;
+  std::vector<detail::descriptor> descriptors;
+};
+
+/// One end of a link pair that is being made. Both ranks open one, swap introductions and join; once each knows that
+/// the other has joined and listens, it may send.
+class link_offer : public link_pair {
+ public:
+  [[nodiscard]] virtual introduction introduce() const = 0;
+  /// Throws an `error` that says why, if this transport cannot reach that peer.
+  virtual void join(introduction theirs) = 0;
+};
+
+/// One rank's means of moving bytes. It adds itself to the rank's scheduler as an event source once it has a link.
+/// Its constructor throws an `error` that says why, if it cannot work on this host.
+class transport {
+ public:
+  virtual ~transport() = default;
+
+  virtual std::unique_ptr<link_offer> open() = 0;
+  [[nodiscard]] virtual per_lane<lane_marking> markings() const { return {}; }
+};
+
+}  // namespace colane::links

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <colane/base/error.hpp>
+#include <colane/base/priority.hpp>
+
+#include <concepts>
+#include <cstdint>
+#include <exception>
+#include <type_traits>
+#include <utility>
+
+namespace colane::detail {
+
+class scheduler;
+
+enum class progress : std::uint8_t { pending, succeeded, failed };
+
+/// How soon a completion wants its task resumed. A high task is resumed from the high queue whatever this says.
+enum class urgency : std::uint8_t {
+  normal,
+  high,
+  now,  ///< A child task has just returned: go on within the same dispatch.
+};
+
+constexpr urgency urgency_of(priority lane) { return lane == priority::high ? urgency::high : urgency::normal; }
+
+/// Whoever starts an operation: a task, or a combinator on a task's behalf. The operation inherits from it.
+class waiter {
+ public:
+  /// Called once, when an operation whose `start` gave `pending` has ended; perhaps from inside its `cancel`, or from
+  /// deep inside a transport. So it runs no user code, and starts and cancels nothing: it only queues such work.
+  virtual void finished(progress outcome, urgency when) noexcept = 0;
+
+  void inherit_from(waiter& above) noexcept {
+    sched = above.sched;
+    parent = &above;
+    owner = above.owner;
+    level = above.level;
+    cancelled = above.cancelled;
+    demoted = above.demoted;
+  }
+
+  scheduler* sched = nullptr;
+  waiter* parent = nullptr;
+  waiter* owner = nullptr;  ///< The nearest task; a task is its own.
+  priority level = priority::normal;
+  bool cancelled = false;    ///< What is started now must end as cancelled, without effect.
+  bool demoted = false;      ///< Lowered from high: a task started here first goes through the normal queue.
+  std::uint32_t boosts = 0;  ///< Mutexes held here that high tasks wait for; see `scheduler::boost`.
+
+ protected:
+  ~waiter() = default;
+};
+
+/// A state machine that lives in the awaiting frame, and does not move once started.
+///  - `start` either finishes inline and says how, or gives `pending` and later calls the waiter's `finished`.
+///  - `cancel` asks a pending operation to end early. It may be called again, and the operation may still succeed.
+///  - `result` gives the value, or throws, once.
+template <class Op>
+concept operation = requires(std::remove_reference_t<Op>& op, waiter& starter) {
+  { op.start(starter) } noexcept -> std::same_as<progress>;
+  { op.cancel() } noexcept;
+  op.result();
+};
+
+template <operation Op>
+using result_of = decltype(std::declval<Op&>().result());
+
+/// What all operations without children share: the outcome, and whom to tell.
+class leaf_operation {
+ public:
+  void succeed(urgency when = urgency::normal) noexcept { end(progress::succeeded, when); }
+
+  void fail(std::exception_ptr failure, urgency when = urgency::normal) noexcept {
+    failure_ = std::move(failure);
+    end(progress::failed, when);
+  }
+
+  [[nodiscard]] bool pending() const noexcept { return state_ == progress::pending; }
+  /// Set while the operation is pending, from the end of `start`.
+  [[nodiscard]] waiter* awaited_by() const noexcept { return waiter_; }
+
+ protected:
+  /// The frame of a `start`: calls `begin` unless the waiter is cancelled. `begin` may succeed, fail, throw, or leave
+  /// the operation pending.
+  template <class Begin>
+  progress start_with(waiter& starter, Begin&& begin) noexcept {
+    if (starter.cancelled) [[unlikely]] {
+      fail(cancellation());
+      return state_;
+    }
+    state_ = progress::pending;
+    try {
+      begin();
+    } catch (...) {
+      fail(std::current_exception());
+    }
+    if (pending()) waiter_ = &starter;
+    return state_;
+  }
+
+  void rethrow_failure() const {
+    if (state_ == progress::failed) [[unlikely]]
+      std::rethrow_exception(failure_);
+  }
+
+ private:
+  void end(progress outcome, urgency when) noexcept {
+    state_ = outcome;
+    if (waiter* told = std::exchange(waiter_, nullptr)) told->finished(outcome, when);
+  }
+
+  waiter* waiter_ = nullptr;
+  std::exception_ptr failure_;
+  progress state_ = progress::succeeded;
+};
+
+}  // namespace colane::detail

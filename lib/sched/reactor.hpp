@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+
+namespace colane::detail {
+
+using time_point = std::chrono::steady_clock::time_point;
+
+/// Told when a watched descriptor has become readable. It must read until nothing is left, and runs no user code.
+class descriptor_watcher {
+ public:
+  virtual void readable() noexcept = 0;
+
+ protected:
+  ~descriptor_watcher() = default;
+};
+
+/// All that a scheduler needs from the operating system: the time, and a place to sleep. Simulations bring their own.
+class reactor {
+ public:
+  virtual ~reactor() = default;
+
+  virtual time_point now() noexcept { return std::chrono::steady_clock::now(); }
+
+  /// Watches a non-blocking descriptor until `unwatch`, after which the watcher is never called. The caller keeps it.
+  virtual void watch(int descriptor, descriptor_watcher& watcher) = 0;
+  virtual void unwatch(int descriptor) noexcept = 0;
+
+  /// Tells the watchers what has happened, without blocking. Returns whether there was anything.
+  virtual bool poll() noexcept = 0;
+  /// Like `poll`, but first blocks until a descriptor is readable, `wake` is called or `deadline` (may be max) passes.
+  virtual void sleep_until(time_point deadline) noexcept = 0;
+  /// Ends the present or the next `sleep_until`. Any thread may call it.
+  virtual void wake() noexcept = 0;
+};
+
+}  // namespace colane::detail

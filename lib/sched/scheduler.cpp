@@ -1,0 +1,226 @@
+#include <colane/sched/inbox.hpp>
+#include <colane/sched/scheduler.hpp>
+
+#include <sched.h>
+
+#include <algorithm>
+
+namespace colane::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned steps_between_polls = 4;
+constexpr unsigned passes_between_clock_reads = 128;
+constexpr unsigned idle_passes_between_timer_checks = 16;
+constexpr unsigned timers_per_pass = 64;
+constexpr std::chrono::nanoseconds system_poll_interval = 100us;
+constexpr std::chrono::nanoseconds shortest_spin = 20us;
+
+// Not a rank's state: it changes whenever the thread enters another rank's loop.
+thread_local scheduler* entered = nullptr;
+
+class entry {
+ public:
+  explicit entry(scheduler& loop) noexcept : outer_(std::exchange(entered, &loop)) {}
+  entry(const entry&) = delete;
+  entry& operator=(const entry&) = delete;
+  ~entry() { entered = outer_; }
+
+ private:
+  scheduler* outer_;
+};
+
+}  // namespace
+
+scheduler::scheduler(reactor& system, const options& settings)
+    : inbox_(std::make_shared<inbox>(system)),
+      system_(system),
+      high_burst_(std::chrono::microseconds(*settings.high_burst_us)),
+      longest_spin_(std::chrono::microseconds(*settings.spin_us)),
+      spin_(longest_spin_) {}
+
+scheduler::~scheduler() {
+  inbox_->close();
+  inbox_->move_calls_to(ready_);
+  for (const priority level : lanes) {
+    while (!ready_[level].empty()) delete dynamic_cast<posted_call*>(&ready_[level].pop_front());
+  }
+}
+
+scheduler* scheduler::current() noexcept { return entered; }
+
+bool scheduler::step() noexcept {
+  const entry inside(*this);
+  run_deferred();
+  const bool woken = look_around_at(now());
+  return pass() || woken;
+}
+
+void scheduler::run_until(const bool& done) noexcept {
+  const entry inside(*this);
+  run_deferred();
+  while (!done && !failure_) {
+    if (pass()) {
+      idle_since_ = time_point::max();
+    } else {
+      idle();
+    }
+  }
+}
+
+inline bool scheduler::pass() noexcept {
+  const bool served_high = serve_high();
+  const bool worked = normal_step() || served_high;
+  return look_around(worked) || worked;
+}
+
+inline bool scheduler::serve_high() noexcept {
+  time_point burst_end = time_point::max();
+  normal_step_owed_ = false;
+  for (bool first = true;; first = false) {
+    const bool polled = poll_high();
+    if (!ready_.high.empty()) {
+      dispatch(priority::high);
+    } else if (!polled) {
+      return !first;
+    }
+    if (normal_step_owed_) return true;
+    // A lone urgent message is served without reading the clock.
+    if (first && timers_.empty()) continue;
+    look_around_at(now());
+    if (last_seen_ >= burst_end) return true;
+    if (burst_end == time_point::max() && high_burst_ > 0ns) burst_end = last_seen_ + high_burst_;
+  }
+}
+
+inline bool scheduler::poll_high() noexcept {
+  if (inbox_->has_calls()) inbox_->move_calls_to(ready_);
+  bool worked = false;
+  // By index, since a poll may add or remove a source.
+  for (std::size_t i = 0; i < sources_.size(); ++i) {  // NOLINT(*-loop-convert)
+    turn_ = turn_length;
+    worked |= sources_[i]->poll(priority::high);
+  }
+  run_deferred();
+  return worked;
+}
+
+inline bool scheduler::normal_step() noexcept {
+  if (ready_.normal.empty() || steps_since_poll_ >= steps_between_polls) {
+    steps_since_poll_ = 0;
+    if (poll_normal()) return true;
+    if (ready_.normal.empty()) return false;
+  }
+  ++steps_since_poll_;
+  dispatch(priority::normal);
+  return true;
+}
+
+inline bool scheduler::poll_normal() noexcept {
+  turn_ = turn_length;
+  bool worked = false;
+  for (std::size_t tried = 0; !worked && tried < sources_.size(); ++tried) {
+    if (++next_source_ >= sources_.size()) next_source_ = 0;
+    worked = sources_[next_source_]->poll(priority::normal);
+  }
+  run_deferred();
+  return worked;
+}
+
+inline void scheduler::dispatch(priority level) noexcept {
+  turn_ = turn_length;
+  const priority outer = std::exchange(dispatching_, level);
+  for (runnable* step = &ready_[level].pop_front(); step != nullptr; step = std::exchange(successor_, nullptr)) {
+    step->run();
+    run_deferred();
+  }
+  dispatching_ = outer;
+}
+
+void scheduler::begin_nested_turn() noexcept {
+  run_deferred();
+  if (dispatching_ == priority::normal) {
+    waiter* const interrupted = set_running(nullptr);
+    runnable* const successor = std::exchange(successor_, nullptr);
+    look_around(true);
+    serve_high();
+    successor_ = successor;
+    set_running(interrupted);
+  }
+  turn_ = turn_length;
+}
+
+// A step may have been long, so timers are checked after each; otherwise the clock is read seldom.
+inline bool scheduler::look_around(bool after_work) noexcept {
+  ++passes_since_clock_;
+  const bool timers_may_be_due =
+      !timers_.empty() && (after_work || passes_since_clock_ >= idle_passes_between_timer_checks);
+  return (timers_may_be_due || passes_since_clock_ >= passes_between_clock_reads) && look_around_at(now());
+}
+
+bool scheduler::look_around_at(time_point now) noexcept {
+  passes_since_clock_ = 0;
+  last_seen_ = now;
+  unsigned expired = 0;
+  for (; expired < timers_per_pass && timers_.earliest() <= now; ++expired) timers_.pop().expired();
+  bool worked = expired > 0;
+  if (now >= next_system_poll_) {
+    next_system_poll_ = now + system_poll_interval;
+    worked |= system_.poll();
+  }
+  run_deferred();
+  return worked;
+}
+
+inline void scheduler::idle() noexcept {
+  if (shares_core_) {
+    ::sched_yield();
+    passes_since_clock_ += passes_between_clock_reads / 4;
+    if (look_around(false)) return;
+  }
+  if (passes_since_clock_ != 0) return;
+  idle_since_ = std::min(idle_since_, last_seen_);
+  if (last_seen_ - idle_since_ >= spin_) sleep();
+}
+
+void scheduler::sleep() noexcept {
+  for (event_source* source : sources_) source->arm();
+  // Polling only: a task that ran here could compute for long while peers took the rank for asleep.
+  const bool found = poll_high() || poll_normal() || !ready_.high.empty() || !ready_.normal.empty();
+  if (!found) system_.sleep_until(timers_.earliest());
+  for (event_source* source : sources_) source->disarm();
+  look_around_at(now());
+  // Spinning pays only while pauses are short; a rank that is seldom needed goes back to sleep at once.
+  spin_ = last_seen_ - idle_since_ <= 2 * longest_spin_ ? longest_spin_ : std::min(longest_spin_, shortest_spin);
+  idle_since_ = time_point::max();
+}
+
+void scheduler::boost(waiter& holder) noexcept {
+  ++boosts_;
+  if (holder.boosts++ > 0) return;
+  for (runnable& step : ready_.normal) {
+    const waiter* who = step.on_behalf_of();
+    if (who == nullptr || !boosted(*who)) continue;
+    step.unlink();
+    ready_.high.push_back(step);
+  }
+}
+
+void scheduler::unboost(waiter& holder) noexcept {
+  --boosts_;
+  --holder.boosts;
+}
+
+bool scheduler::boosted(const waiter& who) noexcept {
+  for (const waiter* above = &who; above != nullptr; above = above->parent) {
+    if (above->boosts > 0) return true;
+  }
+  return false;
+}
+
+void scheduler::report(std::exception_ptr failure) noexcept {
+  if (!failure_) failure_ = std::move(failure);
+}
+
+}  // namespace colane::detail

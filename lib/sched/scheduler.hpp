@@ -1,0 +1,162 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/base/options.hpp>
+#include <colane/base/priority.hpp>
+#include <colane/sched/executor.hpp>
+#include <colane/sched/operation.hpp>
+#include <colane/sched/reactor.hpp>
+#include <colane/sched/runnable.hpp>
+#include <colane/sched/timer_heap.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <vector>
+
+namespace colane::detail {
+
+/// A completion queue for each lane, which the loop polls. Transports are such.
+class event_source {
+ public:
+  /// Handles what has arrived on one lane, for as long as `scheduler::turn_left`. Returns whether there was anything.
+  /// It runs on every pass of the loop, so with nothing to do it makes no system call.
+  virtual bool poll(priority lane) noexcept = 0;
+  /// The rank is about to sleep: make the next event wake the reactor. The loop polls once more after this.
+  virtual void arm() noexcept = 0;
+  /// The rank polls again.
+  virtual void disarm() noexcept {}
+
+ protected:
+  ~event_source() = default;
+};
+
+/// One rank's strict-priority dispatch loop. Only `executor()`'s handle may be used from other threads.
+class scheduler {
+ public:
+  /// Work is counted in rough nanoseconds, so that the loop need not read the clock.
+  static constexpr std::int64_t turn_length = 2000;
+  static constexpr std::int64_t operation_cost = 16;
+  static constexpr std::size_t bytes_per_nanosecond = 8;
+  /// What one turn may copy or reduce.
+  static constexpr std::size_t slice_bytes = 16384;
+
+  scheduler(reactor& system, const options& settings);
+  scheduler(const scheduler&) = delete;
+  scheduler& operator=(const scheduler&) = delete;
+  ~scheduler();
+
+  /// The scheduler whose loop this thread is inside, or null.
+  static scheduler* current() noexcept;
+
+  /// One pass: all high work, then one normal step. Never blocks. Returns whether there was anything to do.
+  bool step() noexcept;
+  /// Steps until `done` or until a failure is reported. With nothing to do it spins briefly and then sleeps.
+  void run_until(const bool& done) noexcept;
+  /// Says that ranks outnumber cores, so that spinning gives the core away.
+  void share_core(bool shared) noexcept { shares_core_ = shared; }
+
+  /// Queues `step`, unless it is queued already.
+  void schedule(runnable& step, priority level) noexcept {
+    if (!step.linked()) ready_[level].push_back(step);
+  }
+
+  /// Queues a step that continues `who` after a completion.
+  void resume(runnable& step, const waiter& who, urgency when) noexcept {
+    if (when == urgency::now && successor_ == nullptr) {
+      successor_ = &step;
+    } else {
+      schedule(step, when == urgency::normal ? dispatch_level_of(who) : priority::high);
+    }
+  }
+
+  /// Runs `flush` before any user code or other step, so that sends which start together leave together.
+  void defer(runnable& flush) noexcept {
+    if (!flush.linked()) deferred_.push_back(flush);
+  }
+
+  void run_deferred() noexcept {
+    while (!deferred_.empty()) deferred_.pop_front().run();
+  }
+
+  [[nodiscard]] bool turn_left() const noexcept { return turn_ > 0; }
+  void charge(std::size_t bytes = 0) noexcept {
+    turn_ -= operation_cost + static_cast<std::int64_t>(bytes / bytes_per_nanosecond);
+  }
+
+  /// For a long loop that cannot suspend, such as starting 100,000 operations in order: if the turn is over, serves the
+  /// high lane from here and begins a new turn. High tasks run inside this call.
+  void breathe() noexcept {
+    if (!turn_left()) begin_nested_turn();
+  }
+
+  /// Lets one normal step run after the present high one.
+  void let_normal_step_run() noexcept { normal_step_owed_ = true; }
+
+  /// Until `unboost`, dispatches `holder`, and all that it awaits, from the high queue. Their lanes do not change.
+  void boost(waiter& holder) noexcept;
+  void unboost(waiter& holder) noexcept;
+  [[nodiscard]] priority dispatch_level_of(const waiter& who) const noexcept {
+    return boosts_ == 0 || !boosted(who) ? who.level : priority::high;
+  }
+
+  /// The task whose code is running, or null.
+  [[nodiscard]] waiter* running() const noexcept { return running_; }
+  waiter* set_running(waiter* task) noexcept { return std::exchange(running_, task); }
+
+  [[nodiscard]] time_point now() const noexcept { return system_.now(); }
+  timer_heap& timers() noexcept { return timers_; }
+  reactor& system() noexcept { return system_; }
+  [[nodiscard]] colane::executor executor() const { return colane::executor(inbox_); }
+
+  void add_source(event_source& source) { sources_.push_back(&source); }
+  void remove_source(event_source& source) noexcept { std::erase(sources_, &source); }
+
+  /// Keeps the first failure of work that nobody awaits, for `take_failure`.
+  void report(std::exception_ptr failure) noexcept;
+  std::exception_ptr take_failure() noexcept { return std::exchange(failure_, nullptr); }
+
+ private:
+  static bool boosted(const waiter& who) noexcept;
+
+  bool pass() noexcept;
+  bool serve_high() noexcept;
+  bool poll_high() noexcept;
+  bool normal_step() noexcept;
+  bool poll_normal() noexcept;
+  void dispatch(priority level) noexcept;
+  void begin_nested_turn() noexcept;
+  bool look_around(bool after_work) noexcept;
+  bool look_around_at(time_point now) noexcept;
+  void idle() noexcept;
+  void sleep() noexcept;
+
+  per_lane<intrusive_list<runnable>> ready_;
+  intrusive_list<runnable> deferred_;
+  runnable* successor_ = nullptr;
+  waiter* running_ = nullptr;
+  std::int64_t turn_ = turn_length;
+  priority dispatching_ = priority::normal;
+  bool normal_step_owed_ = false;
+  bool shares_core_ = false;
+  unsigned steps_since_poll_ = 0;
+  unsigned passes_since_clock_ = 0;
+  std::size_t boosts_ = 0;
+  std::size_t next_source_ = 0;
+  std::vector<event_source*> sources_;
+  timer_heap timers_;
+  std::shared_ptr<inbox> inbox_;
+  std::exception_ptr failure_;
+
+  reactor& system_;
+  time_point last_seen_;
+  time_point next_system_poll_;
+  time_point idle_since_ = time_point::max();
+  std::chrono::nanoseconds high_burst_;
+  std::chrono::nanoseconds longest_spin_;
+  std::chrono::nanoseconds spin_;
+};
+
+}  // namespace colane::detail

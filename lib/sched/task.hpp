@@ -1,0 +1,158 @@
+#pragma once
+
+#include <colane/sched/operation.hpp>
+#include <colane/sched/runnable.hpp>
+#include <colane/sched/scheduler.hpp>
+
+#include <coroutine>
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <utility>
+
+namespace colane {
+namespace detail {
+
+void* allocate_frame(std::size_t size);
+void free_frame(void* frame, std::size_t size) noexcept;
+
+/// The part of a task's promise that does not depend on its result. It is the waiter of all that the task awaits.
+class task_state : public waiter, public runnable {
+ public:
+  static void* operator new(std::size_t size) { return allocate_frame(size); }  // NOLINT(*-new-delete-overloads)
+  static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
+
+  static std::suspend_always initial_suspend() noexcept { return {}; }
+  // Whoever resumed the task sees that it is done. Symmetric transfer would overflow the stack with g++.
+  static std::suspend_always final_suspend() noexcept { return {}; }
+  void unhandled_exception() noexcept { failure_ = std::current_exception(); }
+
+  template <class Op>
+  struct awaiter {
+    task_state& state;
+    Op& op;
+
+    bool await_ready() noexcept { return state.begin(op); }
+    void await_suspend(std::coroutine_handle<> /*self*/) const noexcept {}
+    decltype(auto) await_resume() { return op.result(); }
+  };
+
+  template <operation Op>
+  awaiter<std::remove_reference_t<Op>> await_transform(Op&& op) noexcept {
+    return {*this, op};
+  }
+
+  progress start(waiter& starter) noexcept;
+  void cancel() noexcept;
+
+  void rethrow_failure() const {
+    if (failure_) [[unlikely]]
+      std::rethrow_exception(failure_);
+  }
+
+  void finished(progress outcome, urgency when) noexcept final;
+  void run() noexcept final;
+  [[nodiscard]] const waiter* on_behalf_of() const noexcept final { return this; }
+
+ protected:
+  ~task_state() = default;
+
+  std::coroutine_handle<> frame_;
+
+ private:
+  /// Starts `op`, and returns whether the task may go on without suspending.
+  template <class Op>
+  bool begin(Op& op) noexcept {
+    if (op.start(*this) == progress::pending) {
+      awaited_ = &op;
+      cancel_awaited_ = [](void* erased) noexcept { static_cast<Op*>(erased)->cancel(); };
+      if (cancelled) [[unlikely]]
+        op.cancel();
+      sched->run_deferred();
+      return false;
+    }
+    sched->run_deferred();
+    sched->charge();
+    if (sched->turn_left()) [[likely]]
+      return true;
+    sched->resume(*this, *this, urgency::normal);
+    return false;
+  }
+
+  progress advance() noexcept;
+
+  void* awaited_ = nullptr;
+  void (*cancel_awaited_)(void*) noexcept = nullptr;
+  std::exception_ptr failure_;
+};
+
+template <class T>
+class task_result : public task_state {
+ public:
+  template <std::convertible_to<T> Value = T>
+  void return_value(Value&& value) {
+    value_.emplace(std::forward<Value>(value));
+  }
+
+  T take() {
+    rethrow_failure();
+    return std::move(*value_);  // NOLINT(*-unchecked-optional-access)
+  }
+
+ protected:
+  ~task_result() = default;
+
+ private:
+  std::optional<T> value_;
+};
+
+template <>
+class task_result<void> : public task_state {
+ public:
+  void return_void() noexcept {}
+  void take() const { rethrow_failure(); }
+
+ protected:
+  ~task_result() = default;
+};
+
+}  // namespace detail
+
+/// A coroutine that gives a `T`. It does nothing until it is awaited or spawned, and then has its starter's priority.
+/// It can be awaited once.
+template <class T = void>
+class [[nodiscard("a task does nothing until it is awaited or spawned")]] task {
+ public:
+  class promise_type final : public detail::task_result<T> {
+   public:
+    task get_return_object() noexcept {
+      this->frame_ = std::coroutine_handle<promise_type>::from_promise(*this);
+      return task(*this);
+    }
+  };
+
+  task(task&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
+  task& operator=(task&& other) noexcept {
+    std::swap(promise_, other.promise_);
+    return *this;
+  }
+  ~task() {
+    if (promise_ != nullptr) std::coroutine_handle<promise_type>::from_promise(*promise_).destroy();
+  }
+
+  detail::progress start(detail::waiter& starter) noexcept {
+    if (promise_ == nullptr || promise_->sched != nullptr) [[unlikely]] {
+      detail::abort_with("a task was awaited twice, or after it was moved from");
+    }
+    return promise_->start(starter);
+  }
+  void cancel() noexcept { promise_->cancel(); }
+  T result() { return promise_->take(); }
+
+ private:
+  explicit task(promise_type& promise) noexcept : promise_(&promise) {}
+
+  promise_type* promise_;
+};
+
+}  // namespace colane

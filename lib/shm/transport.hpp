@@ -1,0 +1,13 @@
+#pragma once
+
+#include <colane/link/transport.hpp>
+#include <colane/sched/scheduler.hpp>
+
+#include <memory>
+
+namespace colane::shm {
+
+/// Rings in anonymous shared memory, between threads or processes of one host. Its introductions carry descriptors.
+std::unique_ptr<links::transport> make_transport(detail::scheduler& sched);
+
+}  // namespace colane::shm
