@@ -1,0 +1,17 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "tcp",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//lib:__pkg__",
+        "//lib/job:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//lib/base",
+        "//lib/link",
+        "//lib/sched",
+    ],
+)
