@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+namespace colane::coll {
+
+/// Where a rank runs. The numbers only tell hosts apart, and sockets and cores within a host; -1 is "unknown".
+struct place {
+  int host = 0;
+  int socket = 0;
+  int core = 0;
+
+  bool operator==(const place&) const = default;
+};
+
+/// The places of a job's ranks, by world rank. The ranks of one process may share them.
+using shared_places = std::shared_ptr<const std::vector<place>>;
+
+}  // namespace colane::coll

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <colane/base/options.hpp>
+#include <colane/coll/place.hpp>
+#include <colane/coll/team.hpp>
+#include <colane/core/endpoint.hpp>
+
+#include <vector>
+
+namespace colane::coll {
+
+/// The team of all of `home`'s ranks. Every rank passes the same places, one for each world rank, and the same
+/// settings. It sends nothing. Every handle to it must be gone before `home` is.
+team make_world(core::endpoint& home, shared_places places, const options& settings);
+team make_world(core::endpoint& home, std::vector<place> places, const options& settings);
+
+}  // namespace colane::coll
