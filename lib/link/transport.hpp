@@ -6,7 +6,9 @@
 #include <colane/link/link_info.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace colane::links {
@@ -24,6 +26,13 @@ class link_offer : public link_pair {
   [[nodiscard]] virtual introduction introduce() const = 0;
   /// Throws an `error` that says why, if this transport cannot reach that peer.
   virtual void join(introduction theirs) = 0;
+
+  /// Whether joining shows only that the introduction was accepted, so that both ends must `probe` before they send.
+  [[nodiscard]] virtual bool needs_probe() const noexcept { return false; }
+  /// Once both ends have joined, tries both lanes. `done` gets an empty text, or why they do not work; listeners hear
+  /// nothing of that failure. It is called as a step of its own, unless the offer is severed or destroyed first, and
+  /// may destroy the offer.
+  virtual void probe(std::function<void(const std::string& failure)> /*done*/) {}  // NOLINT(*-value-param)
 };
 
 /// One rank's means of moving bytes. It adds itself to the rank's scheduler as an event source once it has a link.
