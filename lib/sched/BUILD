@@ -4,6 +4,11 @@ colane_library(
     name = "sched",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
+    implementation_deps = [
+        "@system//:asio",
+        "@system//:hwloc",
+        "@system//:uring",
+    ],
     visibility = [
         "//lib:__pkg__",
         "//lib/coll:__subpackages__",

@@ -8,6 +8,7 @@
 #include <exception>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 namespace colane::detail {
 
@@ -66,6 +67,20 @@ concept operation = requires(std::remove_reference_t<Op>& op, waiter& starter) {
 template <operation Op>
 using result_of = decltype(std::declval<Op&>().result());
 
+/// An operation's result as something that can be stored: `std::monostate` stands for void.
+template <operation Op>
+using value_of = std::conditional_t<std::is_void_v<result_of<Op>>, std::monostate, std::remove_cvref_t<result_of<Op>>>;
+
+template <operation Op>
+value_of<Op> take_value(Op& op) {
+  if constexpr (std::is_void_v<result_of<Op>>) {
+    op.result();
+    return {};
+  } else {
+    return op.result();
+  }
+}
+
 /// What all operations without children share: the outcome, and whom to tell.
 class leaf_operation {
  public:
@@ -79,6 +94,8 @@ class leaf_operation {
   [[nodiscard]] bool pending() const noexcept { return state_ == progress::pending; }
   /// Set while the operation is pending, from the end of `start`.
   [[nodiscard]] waiter* awaited_by() const noexcept { return waiter_; }
+  /// Lets a combinator pass over thousands of cancelled children without throwing for each.
+  [[nodiscard]] bool ended_by_cancellation() const noexcept { return failure_ == cancellation(); }
 
  protected:
   /// The frame of a `start`: calls `begin` unless the waiter is cancelled. `begin` may succeed, fail, throw, or leave

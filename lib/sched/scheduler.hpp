@@ -86,6 +86,8 @@ class scheduler {
     turn_ -= operation_cost + static_cast<std::int64_t>(bytes / bytes_per_nanosecond);
   }
 
+  void end_turn() noexcept { turn_ = 0; }
+
   /// For a long loop that cannot suspend, such as starting 100,000 operations in order: if the turn is over, serves the
   /// high lane from here and begins a new turn. High tasks run inside this call.
   void breathe() noexcept {

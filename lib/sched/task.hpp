@@ -50,6 +50,8 @@ class task_state : public waiter, public runnable {
       std::rethrow_exception(failure_);
   }
 
+  [[nodiscard]] bool ended_by_cancellation() const noexcept { return failure_ == cancellation(); }
+
   void finished(progress outcome, urgency when) noexcept final;
   void run() noexcept final;
   [[nodiscard]] const waiter* on_behalf_of() const noexcept final { return this; }
@@ -148,6 +150,7 @@ class [[nodiscard("a task does nothing until it is awaited or spawned")]] task {
   }
   void cancel() noexcept { promise_->cancel(); }
   T result() { return promise_->take(); }
+  [[nodiscard]] bool ended_by_cancellation() const noexcept { return promise_->ended_by_cancellation(); }
 
  private:
   explicit task(promise_type& promise) noexcept : promise_(&promise) {}

@@ -8,20 +8,25 @@
 
 namespace colane::detail {
 
-/// Something to do at a point in time. It must be removed from its heap before it is moved or destroyed.
-class timer {
+/// Where a timer stands in its heap.
+class heap_hook {
  public:
-  /// Called by the loop between steps. It may cancel and finish operations, but runs no user code.
-  virtual void expired() noexcept = 0;
   [[nodiscard]] bool armed() const noexcept { return place_ != nowhere; }
-
- protected:
-  ~timer() = default;
 
  private:
   friend class timer_heap;
   static constexpr std::size_t nowhere = SIZE_MAX;
   std::size_t place_ = nowhere;
+};
+
+/// Something to do at a point in time. It must be removed from its heap before it is moved or destroyed.
+class timer : public heap_hook {
+ public:
+  /// Called by the loop between steps. It may cancel and finish operations, but runs no user code.
+  virtual void expired() noexcept = 0;
+
+ protected:
+  ~timer() = default;
 };
 
 /// Timers by deadline; equal deadlines keep the order in which they were added.

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <colane/sched/operation.hpp>
+
+#include <utility>
+
+namespace colane::detail {
+
+/// An operation around one other, which it borrows if `Op` is a reference. By itself it changes nothing.
+template <class Op>
+class adapter : protected waiter {
+ public:
+  explicit adapter(std::in_place_t /*tag*/, Op&& op) : op_(std::forward<Op>(op)) {}
+
+  void cancel() noexcept {
+    cancelled = true;
+    op_.cancel();
+  }
+  decltype(auto) result() { return op_.result(); }
+
+ protected:
+  adapter(adapter&&) noexcept = default;
+  ~adapter() = default;
+
+  void finished(progress outcome, urgency when) noexcept override { parent->finished(outcome, when); }
+
+  Op op_;
+};
+
+template <class Op>
+class [[nodiscard]] shielded final : public adapter<Op> {
+ public:
+  using adapter<Op>::adapter;
+
+  progress start(waiter& starter) noexcept {
+    this->inherit_from(starter);
+    this->cancelled = false;
+    return this->op_.start(*this);
+  }
+  void cancel() noexcept {}
+};
+
+/// Runs `op` to its end, even in a task that is or becomes cancelled.
+template <operation Op>
+shielded<Op> uncancellable(Op&& op) {
+  return shielded<Op>(std::in_place, std::forward<Op>(op));
+}
+
+}  // namespace colane::detail

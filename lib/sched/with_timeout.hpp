@@ -1,0 +1,69 @@
+#pragma once
+
+#include <colane/sched/adapter.hpp>
+#include <colane/sched/sleep.hpp>
+
+#include <chrono>
+
+namespace colane {
+namespace detail {
+
+[[noreturn]] void throw_timed_out(std::chrono::nanoseconds limit, int peer);
+
+template <class Op>
+class [[nodiscard]] time_limited final : public adapter<Op>, private timer {
+ public:
+  time_limited(Op&& op, std::chrono::nanoseconds limit)
+      : adapter<Op>(std::in_place, std::forward<Op>(op)), limit_(limit) {}
+
+  progress start(waiter& starter) noexcept {
+    // A leaf starts in no time, so one that is ready need not pay for reading the clock.
+    constexpr bool leaf = std::is_base_of_v<leaf_operation, std::remove_reference_t<Op>>;
+    scheduler& loop = *starter.sched;
+    const time_point began = leaf ? time_point() : loop.now();
+    this->inherit_from(starter);
+    const progress outcome = this->op_.start(*this);
+    if (outcome == progress::pending) loop.timers().add(*this, deadline_after(leaf ? loop.now() : began, limit_));
+    return outcome;
+  }
+
+  void cancel() noexcept {
+    timed_out_ = false;
+    this->sched->timers().remove(*this);
+    adapter<Op>::cancel();
+  }
+
+  decltype(auto) result() {
+    try {
+      return this->op_.result();
+    } catch (const error& failure) {
+      if (timed_out_ && failure == errc::cancelled) throw_timed_out(limit_, failure.peer());
+      throw;
+    }
+  }
+
+ private:
+  void expired() noexcept override {
+    timed_out_ = true;
+    adapter<Op>::cancel();
+  }
+
+  void finished(progress outcome, urgency when) noexcept override {
+    this->sched->timers().remove(*this);
+    this->parent->finished(outcome, when);
+  }
+
+  std::chrono::nanoseconds limit_;
+  bool timed_out_ = false;
+};
+
+}  // namespace detail
+
+/// Cancels `op` once `limit` has passed since its start, waits for it to end, and throws `timed_out`. If `op` succeeds
+/// all the same, or fails for another reason, that is the result. With no time at all, what is ready still succeeds.
+template <detail::operation Op, class Rep, class Period>
+detail::time_limited<Op> with_timeout(Op&& op, std::chrono::duration<Rep, Period> limit) {
+  return {std::forward<Op>(op), detail::saturate(limit)};
+}
+
+}  // namespace colane

@@ -1,0 +1,9 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "virtual_reactor",
+    testonly = True,
+    hdrs = ["virtual_reactor.hpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/sched"],
+)
