@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+struct hwloc_topology;
+struct hwloc_bitmap_s;
+
+namespace colane::detail {
+
+/// A place on this host. The indices count over the whole host, so processes with different CPU sets agree on them.
+struct cpu_place {
+  int socket = -1;
+  int core = -1;
+
+  bool operator==(const cpu_place&) const = default;
+};
+
+struct free_cpu_set {
+  void operator()(hwloc_bitmap_s* set) const noexcept;
+};
+using cpu_set = std::unique_ptr<hwloc_bitmap_s, free_cpu_set>;
+
+/// This host's processors, and the CPU set that the process had when it first asked. Any thread may use it.
+class topology {
+ public:
+  /// Loads the topology on the first call.
+  static const topology& get();
+
+  /// One entry for each physical core that has a CPU in our set, socket by socket. Never empty.
+  [[nodiscard]] const std::vector<cpu_place>& cores() const noexcept { return cores_; }
+  /// Where the calling thread may run. The socket, or the core, is -1 if its binding spans several.
+  [[nodiscard]] cpu_place current_place() const;
+  /// Lets `thread` run anywhere in our set, whatever binding it inherited.
+  void unpin(std::thread& thread) const noexcept;
+
+  [[nodiscard]] const std::string& vendor() const noexcept { return vendor_; }
+  [[nodiscard]] const std::string& model() const noexcept { return model_; }
+  /// A few lines for people, each ending in a newline.
+  [[nodiscard]] std::string summary() const;
+
+ private:
+  friend class thread_pin;
+  struct free_topology {
+    void operator()(hwloc_topology* machine) const noexcept;
+  };
+
+  topology();
+  [[nodiscard]] cpu_place place_of(const hwloc_bitmap_s& cpus) const;
+
+  std::unique_ptr<hwloc_topology, free_topology> machine_;
+  cpu_set given_;
+  std::vector<cpu_place> cores_;
+  std::vector<cpu_set> core_cpus_;
+  std::string vendor_;
+  std::string model_;
+};
+
+/// While it lives, the thread that made it runs on one core. Destroyed on that thread, it restores the old binding.
+class thread_pin {
+ public:
+  /// Pins to `cores()[index]`, wrapping round if there are fewer cores.
+  explicit thread_pin(std::size_t index);
+  thread_pin(thread_pin&&) noexcept = default;
+  ~thread_pin();
+
+  /// False if the system refused, in which case the thread runs where it did.
+  [[nodiscard]] bool pinned() const noexcept { return before_ != nullptr; }
+
+ private:
+  cpu_set before_;
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
+}  // namespace colane::detail
