@@ -6,7 +6,15 @@ def _library(module = None, flags = []):
 # A library's flags are what pkg-config says of its module, plus those given here.
 _LIBRARIES = {
     # Asio 1.22 has no pkg-config module, and does not recognise the coroutines of newer clangs.
-    "asio": _library(flags = ["-DASIO_STANDALONE", "-DASIO_HAS_CO_AWAIT", "-DASIO_HAS_STD_COROUTINE", "-pthread"]),
+    # Our copy has a namespace of its own, so that a program may use another version beside it.
+    "asio": _library(flags = [
+        "-Dasio=colane_asio",
+        "-Dasio_detail_posix_thread_function=colane_asio_thread_function",
+        "-DASIO_STANDALONE",
+        "-DASIO_HAS_CO_AWAIT",
+        "-DASIO_HAS_STD_COROUTINE",
+        "-pthread",
+    ]),
     "catch2": _library("catch2", ["-DCATCH_CONFIG_FAST_COMPILE", "-lCatch2WithMain"]),
     "cli11": _library("CLI11"),
     "fmt": _library("fmt"),

@@ -47,6 +47,9 @@ struct options {
   std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather;
   text rendezvous = text::by_default{};
   text key = text::by_default{};
+  text job = text::by_default{};
+  number startup_timeout_s = number::by_default{300};
+  text interfaces = text::by_default{};
   text transports = text::by_default{"shm,verbs,tcp"};
 
   number sl = number::by_default{0};

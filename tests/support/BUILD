@@ -7,3 +7,11 @@ colane_library(
     visibility = ["//tests:__subpackages__"],
     deps = ["//lib/sched"],
 )
+
+colane_library(
+    name = "process_state",
+    testonly = True,
+    hdrs = ["process_state.hpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/base"],
+)

@@ -1,0 +1,235 @@
+// The one table of settings. To add one, give `options` a member with its default, add a row here, and regenerate
+// docs/settings.md with `colane info --settings-page`.
+#include <colane/base/error.hpp>
+#include <colane/base/log.hpp>
+#include <colane/base/options.hpp>
+#include <colane/base/settings.hpp>
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <set>
+#include <variant>
+
+namespace colane::detail {
+namespace {
+
+constexpr std::string_view prefix = "COLANE_";
+constexpr int max_ranks = 1 << 20;
+
+/// A whole number. Its default may lie outside the range, to say that colane works the value out.
+struct number {
+  options::number options::* member;
+  int least;
+  int most;
+};
+
+struct flag {
+  options::flag options::* member;
+};
+
+struct text {
+  options::text options::* member;
+  std::string_view accepts = "text";
+  bool (*valid)(std::string_view) = nullptr;
+  bool secret = false;
+};
+
+struct row {
+  std::string_view name;
+  std::variant<number, flag, text> kind;
+  std::string_view help;
+};
+
+std::optional<int> to_int(std::string_view digits) {
+  int value = 0;
+  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return failure == std::errc{} && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+}
+
+bool is_transport_list(std::string_view list) {
+  const auto known = [](const std::string& name) { return name == "shm" || name == "verbs" || name == "tcp"; };
+  return std::ranges::all_of(split_list(list), known) && !list.empty();
+}
+
+bool is_rendezvous(std::string_view place) {
+  if (place.empty()) return true;
+  if (place.starts_with("file:") || place.starts_with("unix:")) return place.size() > 5;
+  const std::size_t colon = place.rfind(':');
+  if (colon == 0 || colon == std::string_view::npos) return false;
+  const int port = to_int(place.substr(colon + 1)).value_or(0);
+  return port > 0 && port <= 65535;
+}
+
+bool is_reactor(std::string_view name) { return name == "auto" || name == "io_uring" || name == "asio"; }
+
+const std::vector<row>& table() {
+  static const std::vector<row> rows{
+      {"ranks", number{&options::ranks, 1, 4096},
+       "Ranks that `run` makes in this process, as threads. By default one per available core, or one under a "
+       "launcher."},
+      {"rank", number{&options::rank, 0, max_ranks - 1}, "Which of the job's processes this is."},
+      {"size", number{&options::size, 1, max_ranks}, "How many processes the job has."},
+      {"pin", flag{&options::pin},
+       "Pin each rank to a core of the CPU set that the process was given, unless ranks outnumber cores. A `runtime` "
+       "pins its thread only if this is set."},
+      {"rendezvous", text{&options::rendezvous, "HOST:PORT, file:PATH or unix:NAME", is_rendezvous},
+       "Where the processes meet: an address of process 0, a file that all can reach, or a name on one host."},
+      {"key", text{.member = &options::key, .secret = true},
+       "The secret that every connection must prove. By default it comes from the launcher, else from a private file "
+       "that is made on first use."},
+      {"job", text{&options::job}, "A name that tells apart jobs which share a key and a rendezvous."},
+      {"startup_timeout_s", number{&options::startup_timeout_s, 1, 86400},
+       "Seconds to wait at the rendezvous before saying who never arrived."},
+      {"interfaces", text{&options::interfaces, "a list of interface names"},
+       "The network interfaces whose addresses other hosts dial, best first. By default all, beginning with the one "
+       "that reaches the rendezvous."},
+      {"transports", text{&options::transports, "a list out of shm,verbs,tcp", is_transport_list},
+       "The transports that may be used. Each pair of ranks takes shm, else verbs, else tcp."},
+
+      {"sl", number{&options::sl, 0, 15}, "The service level of the normal lane on verbs."},
+      {"high_priority_sl", number{&options::high_priority_sl, 0, 15},
+       "The service level of the high lane on verbs. By default that of the normal lane."},
+      {"traffic_class", number{&options::traffic_class, 0, 255},
+       "The traffic class (DSCP times four) of the normal lane on RoCE and TCP."},
+      {"high_priority_traffic_class", number{&options::high_priority_traffic_class, 0, 255},
+       "The traffic class (DSCP times four) of the high lane on RoCE and TCP."},
+      {"device", text{&options::device, "NAME or NAME:PORT"}, "The RDMA device and port. By default an active one."},
+      {"gid_index", number{&options::gid_index, 0, 255},
+       "The port's GID to use. By default the best one, RoCE v2 with an IPv4 address first."},
+
+      {"reactor", text{&options::reactor, "auto, io_uring or asio", is_reactor},
+       "What a rank sleeps in. `auto` takes io_uring where it is allowed."},
+      {"spin_us", number{&options::spin_us, 0, 1'000'000'000},
+       "Microseconds that a rank with nothing to do keeps polling before it sleeps."},
+      {"high_burst_us", number{&options::high_burst_us, 0, 1'000'000'000},
+       "Microseconds of unbroken high work after which one normal step runs. 0 turns that off."},
+
+      {"socket_leaders_from", number{&options::socket_leaders_from, 1, max_ranks},
+       "From this many ranks on a host, collectives go through a leader on each CPU socket."},
+      {"host_radix", number{&options::host_radix, 2, 1024}, "The radix of the tree of hosts in collectives."},
+  };
+  return rows;
+}
+
+std::string accepts(const number& kind) { return fmt::format("{} to {}", kind.least, kind.most); }
+std::string accepts(const flag& /*kind*/) { return "true or false"; }
+std::string accepts(const text& kind) { return std::string(kind.accepts); }
+
+std::optional<int> parse(const number& /*kind*/, std::string_view written) { return to_int(written); }
+std::optional<std::string> parse(const text& /*kind*/, std::string_view written) { return std::string(written); }
+std::optional<bool> parse(const flag& /*kind*/, std::string_view written) {
+  if (written == "1" || written == "true" || written == "on" || written == "yes") return true;
+  if (written == "0" || written == "false" || written == "off" || written == "no") return false;
+  return std::nullopt;
+}
+
+bool allows(const number& kind, int value) { return value >= kind.least && value <= kind.most; }
+bool allows(const flag& /*kind*/, bool /*value*/) { return true; }
+bool allows(const text& kind, const std::string& value) { return kind.valid == nullptr || kind.valid(value); }
+
+std::string show(const number& kind, int value) { return allows(kind, value) ? std::to_string(value) : "auto"; }
+std::string show(const flag& /*kind*/, bool value) { return value ? "true" : "false"; }
+std::string show(const text& kind, const std::string& value) {
+  return kind.secret && !value.empty() ? "(hidden)" : value;
+}
+
+std::string variable_of(const row& setting) {
+  std::string name = std::string(prefix).append(setting.name);
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  return name;
+}
+
+/// Checks one setting and fills it in if it is open. Returns where its value came from.
+template <class Kind>
+std::string_view settle(const row& setting, const Kind& kind, options& settings) {
+  const auto reject = [&](const std::string& name, const auto& value) {
+    return error(errc::invalid_argument, fmt::format("{} is \"{}\", but must be {}", name, value, accepts(kind)));
+  };
+  auto& member = settings.*kind.member;
+  if (member.given()) {
+    if (*member == *(options{}.*kind.member) || allows(kind, *member)) return "options";
+    throw reject(fmt::format("options.{} ({})", setting.name, variable_of(setting)), *member);
+  }
+  const char* const written = std::getenv(variable_of(setting).c_str());
+  if (written == nullptr || *written == '\0') return "default";
+  const auto value = parse(kind, written);
+  if (!value || !allows(kind, *value)) throw reject(variable_of(setting), written);
+  member = *value;
+  return "environment";
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> costs(to.size() + 1);
+  std::iota(costs.begin(), costs.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = costs[0]++;
+    for (std::size_t i = 1; i < costs.size(); ++i) {
+      const std::size_t cost = std::min({costs[i] + 1, costs[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)});
+      diagonal = std::exchange(costs[i], cost);
+    }
+  }
+  return costs.back();
+}
+
+void warn_of_unknown_variables() {
+  static std::mutex mutex;
+  static std::set<std::string> seen;
+  const std::scoped_lock lock(mutex);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view assignment = *entry;
+    const std::string name(assignment.substr(0, assignment.find('=')));
+    if (!name.starts_with(prefix) || !seen.insert(name).second) continue;
+    const auto distance = [&](const row& setting) { return edit_distance(name, variable_of(setting)); };
+    const std::string nearest = variable_of(*std::ranges::min_element(table(), {}, distance));
+    if (nearest != name) log(fmt::format("{} is not a setting and is ignored; the nearest one is {}", name, nearest));
+  }
+}
+
+}  // namespace
+
+options resolve(options given) {
+  warn_of_unknown_variables();
+  for (const row& setting : table()) std::visit([&](const auto& kind) { settle(setting, kind, given); }, setting.kind);
+  return given;
+}
+
+std::vector<setting_report> report_settings(const options& given) {
+  options settings = given;
+  std::vector<setting_report> reports;
+  for (const row& setting : table()) {
+    const auto report = [&](const auto& kind) {
+      const std::string_view origin = settle(setting, kind, settings);
+      return setting_report{.name = std::string(setting.name),
+                            .variable = variable_of(setting),
+                            .help = std::string(setting.help),
+                            .accepts = accepts(kind),
+                            .fallback = show(kind, *(options{}.*kind.member)),
+                            .value = show(kind, *(settings.*kind.member)),
+                            .origin = std::string(origin)};
+    };
+    reports.push_back(std::visit(report, setting.kind));
+  }
+  return reports;
+}
+
+std::vector<std::string> split_list(std::string_view list) {
+  std::vector<std::string> items;
+  for (std::size_t begin = 0; !list.empty() && begin <= list.size();) {
+    const std::size_t end = std::min(list.find(',', begin), list.size());
+    std::string& item = items.emplace_back(list.substr(begin, end - begin));
+    item.erase(0, item.find_first_not_of(' '));
+    item.erase(item.find_last_not_of(' ') + 1);
+    begin = end + 1;
+  }
+  return items;
+}
+
+}  // namespace colane::detail

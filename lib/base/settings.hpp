@@ -1,0 +1,32 @@
+#pragma once
+
+#include <colane/base/options.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace colane::detail {
+
+/// `given`, with what it leaves open taken from the `COLANE_*` variables. Throws `invalid_argument` naming a bad
+/// setting, and warns once about each variable that is no setting.
+options resolve(options given);
+
+/// One row of the table of settings, as text.
+struct setting_report {
+  std::string name;      ///< The member of `options`.
+  std::string variable;  ///< `COLANE_NAME`.
+  std::string help;
+  std::string accepts;
+  std::string fallback;
+  std::string value;   ///< What `resolve` gives, except that a secret is hidden.
+  std::string origin;  ///< "default", "options" or "environment".
+};
+
+/// Every setting, in the order of the table. Throws like `resolve`.
+std::vector<setting_report> report_settings(const options& given);
+
+/// The items of a comma-separated list, without the spaces around them.
+std::vector<std::string> split_list(std::string_view list);
+
+}  // namespace colane::detail
