@@ -29,7 +29,8 @@ class asio_reactor final : public system_reactor {
     // Should this fail, the wait ends at once and is tried again, which degrades to polling the descriptor.
     asio::error_code ignored;
     if (!watched.is_open()) watched.assign(which.number, ignored);
-    watched.async_wait(stream::wait_read, [this, which](asio::error_code /*status*/) { deliver(which, false); });
+    const stream::wait_type event = which.kind == interest::output_once ? stream::wait_write : stream::wait_read;
+    watched.async_wait(event, [this, which](asio::error_code /*status*/) { deliver(which, false); });
   }
 
   void disarm(ticket which) noexcept override {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
+#include <optional>
 
 namespace colane::detail {
 
@@ -15,6 +17,17 @@ class descriptor_watcher {
   ~descriptor_watcher() = default;
 };
 
+enum class direction : std::uint8_t { in, out };
+
+/// Told once that a descriptor may be ready to read or to write, or has failed. It runs no user code.
+class readiness_watcher {
+ public:
+  virtual void ready(direction way) noexcept = 0;
+
+ protected:
+  ~readiness_watcher() = default;
+};
+
 /// All that a scheduler needs from the operating system: the time, and a place to sleep. Simulations bring their own.
 class reactor {
  public:
@@ -25,6 +38,12 @@ class reactor {
   /// Watches a non-blocking descriptor until `unwatch`, after which the watcher is never called. The caller keeps it.
   virtual void watch(int descriptor, descriptor_watcher& watcher) = 0;
   virtual void unwatch(int descriptor) noexcept = 0;
+  /// Tells `watcher` once, unless `unwatch` comes first, that a descriptor is ready, even if it is so already. In
+  /// between it costs nothing to use the descriptor directly. It has one watcher, and one request in each direction.
+  virtual void notify_once(int /*descriptor*/, direction /*way*/, readiness_watcher& /*watcher*/) noexcept {}
+
+  /// Whether `poll` has anything to do, if that can be told without a system call.
+  virtual std::optional<bool> peek() noexcept { return std::nullopt; }
 
   /// Tells the watchers what has happened, without blocking. Returns whether there was anything.
   virtual bool poll() noexcept = 0;

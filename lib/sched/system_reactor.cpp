@@ -37,12 +37,27 @@ void system_reactor::watch(int number, descriptor_watcher& watcher) {
   if (number < 0 || watched_.contains(number)) {
     throw error(errc::invalid_argument, "descriptor " + std::to_string(number) + " is invalid or watched already");
   }
-  unarmed_.push_back({number, ++serial_});
-  watched_[number] = {&watcher, serial_};
+  const std::uint32_t serial = next_serial();
+  unarmed_.push_back({number, serial, interest::input_always});
+  watched_[number] = {.lasting = &watcher, .serial = serial};
+}
+
+void system_reactor::notify_once(int number, direction way, readiness_watcher& watcher) noexcept {
+  watched& entry = watched_[number];
+  if (entry.once == nullptr) entry = {.once = &watcher, .serial = next_serial()};
+  unarmed_.push_back({number, entry.serial, way == direction::in ? interest::input_once : interest::output_once});
 }
 
 void system_reactor::unwatch(int number) noexcept {
-  if (const auto entry = watched_.extract(number)) disarm({number, entry.mapped().serial});
+  const auto entry = watched_.extract(number);
+  if (!entry) return;
+  const std::uint32_t serial = entry.mapped().serial;
+  if (entry.mapped().lasting != nullptr) {
+    disarm({number, serial, interest::input_always});
+  } else {
+    disarm({number, serial, interest::input_once});
+    disarm({number, serial, interest::output_once});
+  }
 }
 
 bool system_reactor::poll() noexcept {
@@ -70,23 +85,27 @@ void system_reactor::readable() noexcept {
 }
 
 void system_reactor::deliver(ticket which, bool still_armed) noexcept {
-  descriptor_watcher* const watcher = watcher_of(which);
-  if (watcher == nullptr) return;
-  if (!still_armed) unarmed_.push_back(which);
+  const watched* const entry = watch_of(which);
+  if (entry == nullptr) return;
   delivered_ = true;
-  watcher->readable();
+  if (which.kind == interest::input_always) {
+    if (!still_armed) unarmed_.push_back(which);
+    entry->lasting->readable();
+  } else {
+    entry->once->ready(which.kind == interest::input_once ? direction::in : direction::out);
+  }
 }
 
 void system_reactor::arm_waiting() noexcept {
   for (const ticket which : unarmed_) {
-    if (watcher_of(which) != nullptr) arm(which);
+    if (watch_of(which) != nullptr) arm(which);
   }
   unarmed_.clear();
 }
 
-descriptor_watcher* system_reactor::watcher_of(ticket which) const noexcept {
+const system_reactor::watched* system_reactor::watch_of(ticket which) const noexcept {
   const auto found = watched_.find(which.number);
-  return found != watched_.end() && found->second.serial == which.serial ? found->second.watcher : nullptr;
+  return found != watched_.end() && found->second.serial == which.serial ? &found->second : nullptr;
 }
 
 }  // namespace colane::detail

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -29,20 +30,25 @@ class system_reactor : public reactor, private descriptor_watcher {
 
   void watch(int number, descriptor_watcher& watcher) final;
   void unwatch(int number) noexcept final;
+  void notify_once(int number, direction way, readiness_watcher& watcher) noexcept final;
+  std::optional<bool> peek() noexcept final { return unarmed_.empty() ? peek_at_kernel() : true; }
   bool poll() noexcept final;
   void sleep_until(time_point deadline) noexcept final;
   void wake() noexcept final;
 
  protected:
-  /// Names one call of `watch`, so that a late event is never taken for a new descriptor with the same number.
+  enum class interest : std::uint8_t { input_always, input_once, output_once };
+
+  /// Names one watch of a descriptor, so that a late event is never taken for a new one with the same number.
   struct ticket {
     int number;
-    std::uint32_t serial;
+    std::uint32_t serial : 24;
+    interest kind : 8;
   };
 
   system_reactor();
 
-  /// Calls the watcher, if it still watches. Unless `still_armed`, the descriptor is armed again before the next wait.
+  /// Calls the watcher, if it still watches. Unless `still_armed`, a lasting watch is renewed before the next wait.
   void deliver(ticket which, bool still_armed) noexcept;
 
  private:
@@ -55,16 +61,20 @@ class system_reactor : public reactor, private descriptor_watcher {
   virtual void block(time_point deadline) noexcept = 0;
   /// Delivers what has happened, without blocking.
   virtual void collect() noexcept = 0;
+  virtual std::optional<bool> peek_at_kernel() noexcept { return std::nullopt; }
 
   void readable() noexcept final;
   void arm_waiting() noexcept;
-  descriptor_watcher* watcher_of(ticket which) const noexcept;
+  std::uint32_t next_serial() noexcept { return ++serial_ & 0xffffff; }
 
   enum class state : std::uint8_t { awake, asleep, woken };
   struct watched {
-    descriptor_watcher* watcher;
-    std::uint32_t serial;
+    descriptor_watcher* lasting = nullptr;
+    readiness_watcher* once = nullptr;
+    std::uint32_t serial = 0;
   };
+
+  [[nodiscard]] const watched* watch_of(ticket which) const noexcept;
 
   std::unordered_map<int, watched> watched_;
   std::vector<ticket> unarmed_;

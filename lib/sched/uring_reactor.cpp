@@ -33,14 +33,18 @@ class uring_reactor final : public system_reactor {
  private:
   void arm(ticket which) noexcept override {
     io_uring_sqe& request = next_request();
-    io_uring_prep_poll_multishot(&request, which.number, POLLIN);
+    if (which.kind == interest::input_always) {
+      io_uring_prep_poll_multishot(&request, which.number, POLLIN);
+    } else {
+      io_uring_prep_poll_add(&request, which.number, which.kind == interest::input_once ? POLLIN : POLLOUT);
+    }
     io_uring_sqe_set_data64(&request, std::bit_cast<std::uint64_t>(which));
   }
 
   void disarm(ticket which) noexcept override {
     io_uring_sqe& request = next_request();
     io_uring_prep_cancel64(&request, std::bit_cast<std::uint64_t>(which), 0);
-    io_uring_sqe_set_data64(&request, std::bit_cast<std::uint64_t>(ticket{-1, 0}));
+    io_uring_sqe_set_data64(&request, std::bit_cast<std::uint64_t>(ticket{-1, 0, which.kind}));
     io_uring_submit(&ring_);
   }
 
@@ -66,6 +70,11 @@ class uring_reactor final : public system_reactor {
       io_uring_cqe_seen(&ring_, event);
       deliver(which, still_armed);
     }
+  }
+
+  std::optional<bool> peek_at_kernel() noexcept override {
+    constexpr unsigned held_back = IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW;
+    return io_uring_cq_ready(&ring_) > 0 || (IO_URING_READ_ONCE(*ring_.sq.kflags) & held_back) != 0;
   }
 
   io_uring_sqe& next_request() noexcept {
