@@ -1,0 +1,38 @@
+#pragma once
+
+#include <colane/tcp/sizes.hpp>
+
+#include <sys/uio.h>
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+namespace colane::tcp {
+
+/// Room for one batch on its way out or in.
+struct block {
+  static constexpr std::size_t slack = 256;
+
+  std::array<iovec, 64> pieces;
+  std::array<std::byte, batch_bytes + slack> bytes;
+};
+
+/// One lane's spare blocks. A link holds a block only while bytes stand in it.
+class block_pool {
+ public:
+  std::unique_ptr<block> take() {
+    return count_ > 0 ? std::move(spare_[--count_]) : std::make_unique_for_overwrite<block>();
+  }
+
+  void give(std::unique_ptr<block> used) noexcept {
+    if (used && count_ < spare_.size()) spare_[count_++] = std::move(used);
+  }
+
+ private:
+  std::array<std::unique_ptr<block>, 16> spare_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace colane::tcp

@@ -1,0 +1,72 @@
+#include <colane/tcp/poller.hpp>
+
+#include <optional>
+#include <utility>
+
+namespace colane::tcp {
+namespace {
+
+constexpr std::int64_t attention_span = 4096;
+constexpr std::int64_t passes_between_looks = 16;
+constexpr std::size_t bytes_per_pass = 512;
+// The scheduler charges by the byte; a system call takes about as long as copying this many.
+constexpr std::size_t call_cost = 2048;
+
+}  // namespace
+
+void poller::enlist() {
+  if (!enlisted_) sched_.add_source(*this);
+  enlisted_ = true;
+}
+
+void poller::activate(pollable& socket, priority lane) noexcept {
+  if (socket.linked()) return;
+  lanes_[lane].active.push_back(socket);
+  ++lanes_[lane].count;
+}
+
+void poller::retire(pollable& socket, priority lane) noexcept {
+  if (!socket.linked()) return;
+  socket.unlink();
+  --lanes_[lane].count;
+}
+
+void poller::note_call(std::size_t bytes) noexcept {
+  sched_.charge(call_cost + bytes);
+  if (bytes == 0) return;
+  attentive_passes_ = attention_span;
+  passes_until_look_ -= static_cast<std::int64_t>(bytes / bytes_per_pass);
+}
+
+bool poller::poll(priority lane) noexcept {
+  // Not once armed: polling the reactor then could swallow what is to end the sleep.
+  if (lane == priority::high && !armed_ && reactor_may_have_news()) sched_.system().poll();
+
+  detail::intrusive_list<pollable>& active = lanes_[lane].active;
+  bool worked = false;
+  for (std::size_t left = lanes_[lane].count; left > 0 && !active.empty() && sched_.turn_left(); --left) {
+    pollable& socket = active.pop_front();
+    active.push_back(socket);
+    worked |= socket.progress();
+  }
+  // A socket whose turn has not come may hold work, which the rank must not sleep on.
+  return worked || (armed_ && !active.empty());
+}
+
+void poller::arm() noexcept {
+  armed_ = true;
+  for (const priority lane : lanes) {
+    for (pollable& socket : lanes_[lane].active) socket.rest();
+  }
+}
+
+bool poller::reactor_may_have_news() noexcept {
+  if (const std::optional<bool> news = sched_.system().peek()) return *news;
+  if (attentive_passes_ == 0) return false;
+  --attentive_passes_;
+  if (--passes_until_look_ > 0) return false;
+  passes_until_look_ = passes_between_looks;
+  return true;
+}
+
+}  // namespace colane::tcp

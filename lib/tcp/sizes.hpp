@@ -1,0 +1,23 @@
+#pragma once
+
+#include <colane/link/frame.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace colane::tcp {
+
+// On the wire, a lane is a run of frames: the header's word, then the payload, with no padding.
+inline constexpr std::size_t header_bytes = sizeof(std::uint64_t);
+/// The transport's only frame of its own. It asks the peer's kernel not to delay its acknowledgement.
+inline constexpr links::frame_header acknowledge_now{links::frame_header::transport_bit};
+
+inline constexpr std::size_t max_reserved = std::size_t{32} << 10;
+/// What one system call sends, and so the length of a normal step. It just fits one segmentation-offload packet.
+inline constexpr std::size_t batch_bytes = 65'000;
+/// A peer that announces more has broken the protocol.
+inline constexpr std::size_t max_payload = batch_bytes - header_bytes;
+/// Below this, copying a payload costs less than having the kernel gather or scatter it.
+inline constexpr std::size_t worth_a_piece = 2048;
+
+}  // namespace colane::tcp

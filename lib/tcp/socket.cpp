@@ -1,0 +1,69 @@
+#include <colane/base/error.hpp>
+#include <colane/tcp/socket.hpp>
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <string>
+
+namespace colane::tcp {
+namespace {
+
+constexpr int highest_unprivileged_priority = 6;
+constexpr int most_unsent_bytes = 128 << 10;
+// The kernel doubles this, and counts its own overhead against it.
+constexpr int send_buffer_bytes = 1 << 20;
+
+void set(int socket, int level, int name, int value, const char* what) {
+  if (::setsockopt(socket, level, name, &value, sizeof value) == 0) return;
+  const int cause = errno;
+  throw detail::os_error(std::string("setting a TCP socket's ") + what, cause);
+}
+
+bool is_ipv6(int socket) {
+  int domain = 0;
+  socklen_t size = sizeof domain;
+  return ::getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_INET6;
+}
+
+std::size_t queue_length(int socket, unsigned long queue) noexcept {
+  int bytes = 0;
+  ::ioctl(socket, queue, &bytes);
+  return static_cast<std::size_t>(bytes);
+}
+
+}  // namespace
+
+void apply_marking(int socket, priority lane, const lane_marking& marking) {
+  // An IPv6 socket needs this too, for a peer with an IPv4-mapped address. It resets the priority, so that comes last.
+  set(socket, IPPROTO_IP, IP_TOS, marking.traffic_class, "traffic class");
+  if (is_ipv6(socket)) set(socket, IPPROTO_IPV6, IPV6_TCLASS, marking.traffic_class, "traffic class");
+  set(socket, SOL_SOCKET, SO_PRIORITY, lane == priority::high ? highest_unprivileged_priority : 0, "priority");
+}
+
+void tune(int socket) {
+  set(socket, IPPROTO_TCP, TCP_NODELAY, 1, "TCP_NODELAY");
+  set(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, most_unsent_bytes, "limit on unsent bytes");
+  set(socket, SOL_SOCKET, SO_SNDBUF, send_buffer_bytes, "send buffer");
+}
+
+std::size_t unread_bytes(int socket) noexcept { return queue_length(socket, SIOCINQ); }
+
+std::size_t unacknowledged_bytes(int socket) noexcept { return queue_length(socket, SIOCOUTQ); }
+
+void send_acknowledgement(int socket) noexcept {
+  const int on = 1;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+}
+
+void hang_up(int socket, bool discard) noexcept {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  if (discard) ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  ::shutdown(socket, SHUT_RDWR);
+}
+
+}  // namespace colane::tcp

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <colane/base/priority.hpp>
+#include <colane/link/link_info.hpp>
+
+#include <cstddef>
+
+/// What the transport asks of a socket besides sending and receiving.
+namespace colane::tcp {
+
+void apply_marking(int socket, priority lane, const lane_marking& marking);
+/// Turns delays off, and caps what the kernel may hold and have in flight.
+void tune(int socket);
+
+/// Bytes that have arrived and are unread.
+std::size_t unread_bytes(int socket) noexcept;
+/// Bytes that the kernel has taken and the peer's kernel has not acknowledged.
+std::size_t unacknowledged_bytes(int socket) noexcept;
+void send_acknowledgement(int socket) noexcept;
+/// Ends the connection, whoever else holds the descriptor. With `discard`, closing it drops what is unsent.
+void hang_up(int socket, bool discard) noexcept;
+
+}  // namespace colane::tcp

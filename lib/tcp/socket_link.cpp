@@ -1,0 +1,245 @@
+#include <colane/tcp/socket.hpp>
+#include <colane/tcp/socket_link.hpp>
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+namespace colane::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::direction;
+
+// About a round trip's worth, so that an answer is found by a plain read and not through the reactor.
+constexpr unsigned empty_reads_before_rest = 256;
+constexpr std::chrono::microseconds first_finish_pause = 50us;
+constexpr std::chrono::microseconds longest_finish_pause = 20ms;
+
+std::string describe(int cause) {
+  return cause == 0 ? "the peer closed the TCP connection"
+                    : "the TCP connection failed: " + std::generic_category().message(cause);
+}
+
+}  // namespace
+
+socket_link::socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair) noexcept
+    : link({.max_frame = max_reserved}),
+      owner_(owner),
+      pair_(pair),
+      socket_(std::move(socket)),
+      lane_(lane),
+      writer_(owner.blocks(lane)),
+      reader_(owner.blocks(lane)) {}
+
+void socket_link::listen(links::link_listener& listener) noexcept {
+  listener_ = &listener;
+  if (state_ == state::open) ready(direction::in);
+}
+
+void socket_link::wind_down() noexcept {
+  state_ = state::winding_down;
+  writer_.clear();
+  // One more, to find the socket empty. The bound is for a peer that goes on sending on this lane.
+  left_to_read_ = std::min(left_to_read_, unread_bytes(socket_.get()) + 1);
+  activate();
+}
+
+void socket_link::close(bool discard) noexcept {
+  if (!socket_) return;
+  state_ = state::spent;
+  owner_.retire(*this, lane_);
+  owner_.sched().timers().remove(*this);
+  owner_.sched().system().unwatch(socket_.get());
+  writer_.clear();
+  reader_.clear();
+  hang_up(socket_.get(), discard);
+  socket_ = {};
+}
+
+bool socket_link::progress() noexcept {
+  if (state_ == state::winding_down) {
+    if (backlog_ || left_to_read_ > 0) return pull();
+    state_ = state::spent;
+    owner_.retire(*this, lane_);
+    pair_.lane_spent();
+    return true;
+  }
+  // One direction in a step, by turns.
+  pushes_first_ = !pushes_first_;
+  const bool worked = pushes_first_ ? push() || pull() : pull() || push();
+  retire_if_idle();
+  return worked;
+}
+
+void socket_link::rest() noexcept {
+  await_input();
+  retire_if_idle();
+}
+
+void socket_link::ready(direction way) noexcept {
+  if (state_ != state::open) return;
+  (way == direction::in ? readable_ : writable_) = true;
+  if (way == direction::in) empty_reads_ = 0;
+  activate();
+}
+
+void socket_link::expired() noexcept {
+  if (state_ != state::open) return;
+  finish_check_due_ = true;
+  activate();
+}
+
+void socket_link::retire_if_idle() noexcept {
+  if (state_ == state::open && !readable_ && !backlog_ && !can_push()) owner_.retire(*this, lane_);
+}
+
+// Sending
+
+std::byte* socket_link::reserve(std::size_t size) noexcept {
+  std::byte* const room = state_ == state::open ? writer_.reserve(size) : nullptr;
+  room_owed_ |= room == nullptr;
+  return room;
+}
+
+links::posted socket_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
+  const links::posted taken = state_ == state::open ? writer_.post(label, payload, granule) : links::posted{};
+  room_owed_ |= taken.size == 0;
+  return taken;
+}
+
+void socket_link::flush() noexcept {
+  if (state_ != state::open || !writable_ || writer_.empty()) return;
+  send();
+  if (can_push()) activate();
+}
+
+// Closing a socket with unread input resets the connection, and that loses whatever is unacknowledged.
+links::ticket socket_link::finish() noexcept {
+  if (state_ != state::open || writer_.queued() == 0) return 0;
+  if (writer_.queued() == finished_at_) return finished_at_;
+  finished_at_ = writer_.ask_for_acknowledgement();
+  if (held_from_ == 0) held_from_ = finished_at_;
+  finish_pause_ = first_finish_pause;
+  return finished_at_;
+}
+
+bool socket_link::can_push() const noexcept {
+  return state_ == state::open && (finish_check_due_ || (writer_.empty() ? room_owed_ : writable_));
+}
+
+bool socket_link::push() noexcept {
+  if (!can_push()) return false;
+  if (std::exchange(finish_check_due_, false)) {
+    settle();
+  } else if (!writer_.empty()) {
+    send();
+  } else {
+    room_owed_ = false;
+    listener_->on_room();
+    // The flush that follows belongs to this step.
+    owner_.sched().charge(batch_bytes);
+  }
+  return true;
+}
+
+void socket_link::send() noexcept {
+  const links::ticket before = writer_.sent();
+  if (const int cause = writer_.send_to(socket_.get()); cause != 0) {
+    pair_.lane_failed(describe(cause));
+    return;
+  }
+  owner_.note_call(writer_.sent() - before);
+  if (!writer_.empty()) {
+    writable_ = false;
+    owner_.sched().system().notify_once(socket_.get(), direction::out, *this);
+  }
+  settle();
+}
+
+void socket_link::settle() noexcept {
+  if (held_from_ != 0 && writer_.sent() >= finished_at_) check_finish();
+  const links::ticket reached = held_from_ != 0 ? std::min(writer_.sent(), held_from_ - 1) : writer_.sent();
+  if (reached > settled_) listener_->on_settled(settled_ = reached);
+}
+
+// No event tells of an acknowledgement, so the kernel is asked at growing intervals.
+void socket_link::check_finish() noexcept {
+  detail::scheduler& sched = owner_.sched();
+  if (unacknowledged_bytes(socket_.get()) <= writer_.sent() - finished_at_) {
+    held_from_ = 0;
+    sched.timers().remove(*this);
+  } else if (!armed()) {
+    sched.timers().add(*this, sched.now() + finish_pause_);
+    finish_pause_ = std::min(2 * finish_pause_, longest_finish_pause);
+  }
+}
+
+// Receiving
+
+void socket_link::drain() noexcept {
+  if (listener_ == nullptr || state_ == state::spent) return;
+  deliver(true);
+  for (std::size_t left = unread_bytes(socket_.get()); left > 0 && left_to_read_ > 0;) {
+    const std::size_t got = read();
+    deliver(true);
+    left -= got == 0 ? left : std::min(left, got);
+  }
+}
+
+bool socket_link::pull() noexcept {
+  if (backlog_) {
+    deliver(false);
+    return true;
+  }
+  if (!readable_ && state_ == state::open) return false;
+  const std::size_t got = read();
+  deliver(false);
+  // Only now, or a long read would leave no time for its frames.
+  owner_.note_call(got);
+  return got > 0 || state_ != state::open;
+}
+
+std::size_t socket_link::read() noexcept {
+  const reader::reading got = reader_.read_from(socket_.get());
+  backlog_ = got.bytes > 0;
+  empty_reads_ = got.bytes > 0 ? 0 : empty_reads_ + 1;
+  if (got.ended) {
+    stop_reading(describe(got.cause));
+  } else if (state_ != state::open) {
+    left_to_read_ -= got.bytes == 0 ? left_to_read_ : std::min(left_to_read_, got.bytes);
+  } else if (got.emptied && (empty_reads_ >= empty_reads_before_rest || owner_.crowded(lane_))) {
+    await_input();
+  }
+  return got.bytes;
+}
+
+void socket_link::deliver(bool whole_backlog) noexcept {
+  detail::scheduler& sched = owner_.sched();
+  bool acknowledge = false;
+  while (backlog_) {
+    switch (reader_.deliver_next(*listener_)) {
+      case reader::outcome::acknowledgement_wanted: acknowledge = true; break;
+      case reader::outcome::malformed: stop_reading("the peer sent something over TCP that is no frame"); break;
+      case reader::outcome::incomplete: backlog_ = false; break;
+      case reader::outcome::delivered: break;
+    }
+    sched.charge();
+    if (!whole_backlog && !sched.turn_left()) break;
+  }
+  if (acknowledge) send_acknowledgement(socket_.get());
+}
+
+void socket_link::stop_reading(std::string reason) noexcept {
+  left_to_read_ = 0;
+  backlog_ = false;
+  reader_.clear();
+  pair_.lane_failed(std::move(reason));
+}
+
+void socket_link::await_input() noexcept {
+  if (state_ != state::open || !std::exchange(readable_, false)) return;
+  owner_.sched().system().notify_once(socket_.get(), direction::in, *this);
+}
+
+}  // namespace colane::tcp

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <colane/base/descriptor.hpp>
+#include <colane/link/link.hpp>
+#include <colane/sched/reactor.hpp>
+#include <colane/sched/timer_heap.hpp>
+#include <colane/tcp/poller.hpp>
+#include <colane/tcp/reader.hpp>
+#include <colane/tcp/writer.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace colane::tcp {
+
+/// What a lane tells the pair whose fate it shares.
+class fate {
+ public:
+  /// The pair must `wind_down` both lanes, unless it has.
+  virtual void lane_failed(std::string reason) noexcept = 0;
+  /// A lane has become `spent`.
+  virtual void lane_spent() noexcept = 0;
+
+ protected:
+  ~fate() = default;
+};
+
+/// One lane on one socket. Every system call is non-blocking, so the kernel never holds on to lent memory.
+class socket_link final : public links::link, pollable, detail::readiness_watcher, detail::timer {
+ public:
+  socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair) noexcept;
+  socket_link(const socket_link&) = delete;
+  socket_link& operator=(const socket_link&) = delete;
+  ~socket_link() { close(false); }
+
+  void listen(links::link_listener& listener) noexcept;
+  /// Sends no more, delivers what has arrived by now, and then is `spent`.
+  void wind_down() noexcept;
+  [[nodiscard]] bool spent() const noexcept { return state_ == state::spent; }
+  /// After this the listener hears nothing. `discard` drops what the kernel has not yet sent.
+  void close(bool discard) noexcept;
+
+  std::byte* reserve(std::size_t size) noexcept override;
+  links::ticket commit(links::frame_header header) noexcept override { return writer_.commit(header); }
+  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+  void flush() noexcept override;
+  links::ticket finish() noexcept override;
+  void drain() noexcept override;
+
+ private:
+  enum class state : std::uint8_t { open, winding_down, spent };
+
+  bool progress() noexcept override;
+  void rest() noexcept override;
+  void ready(detail::direction way) noexcept override;
+  void expired() noexcept override;
+
+  bool push() noexcept;
+  void send() noexcept;
+  void settle() noexcept;
+  void check_finish() noexcept;
+  [[nodiscard]] bool can_push() const noexcept;
+
+  bool pull() noexcept;
+  std::size_t read() noexcept;
+  void deliver(bool whole_backlog) noexcept;
+  void stop_reading(std::string reason) noexcept;
+  void await_input() noexcept;
+
+  void activate() noexcept { owner_.activate(*this, lane_); }
+  void retire_if_idle() noexcept;
+
+  poller& owner_;
+  fate& pair_;
+  links::link_listener* listener_ = nullptr;
+  detail::descriptor socket_;
+  priority lane_;
+  state state_ = state::open;
+  bool pushes_first_ = false;
+
+  writer writer_;
+  bool writable_ = true;  // else the reactor will say when it is
+  bool room_owed_ = false;
+  bool finish_check_due_ = false;
+  links::ticket settled_ = 0;
+  // Tickets from the first on wait until the peer's kernel has acknowledged the second. Both are 0 if none does.
+  links::ticket held_from_ = 0;
+  links::ticket finished_at_ = 0;
+  std::chrono::microseconds finish_pause_{};
+
+  reader reader_;
+  bool readable_ = false;  // else the reactor will say when it is
+  bool backlog_ = false;   // the reader may hold whole frames
+  unsigned empty_reads_ = 0;
+  std::size_t left_to_read_ = SIZE_MAX;
+};
+
+}  // namespace colane::tcp

@@ -1,0 +1,77 @@
+#include <colane/tcp/poller.hpp>
+#include <colane/tcp/socket.hpp>
+#include <colane/tcp/socket_link.hpp>
+#include <colane/tcp/transport.hpp>
+
+#include <string>
+#include <utility>
+
+namespace colane::tcp {
+namespace {
+
+per_lane<lane_marking> markings_of(const options& settings) {
+  // The two low bits are TCP's own, for congestion notices.
+  constexpr int dscp_bits = 0xfc;
+  const int normal = *settings.traffic_class < 0 ? 0 : *settings.traffic_class;
+  const int high = *settings.high_priority_traffic_class < 0 ? normal : *settings.high_priority_traffic_class;
+  return {.normal = {.traffic_class = normal & dscp_bits}, .high = {.traffic_class = high & dscp_bits}};
+}
+
+// When either socket ends, both lanes first deliver what has arrived: a peer's last message may be on the other one.
+class socket_pair final : public links::link_pair, fate {
+ public:
+  socket_pair(poller& owner, per_lane<detail::descriptor> sockets) noexcept
+      : lanes_{.normal = socket_link(owner, priority::normal, std::move(sockets.normal), *this),
+               .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {}
+
+  links::link& lane(priority which) noexcept override { return lanes_[which]; }
+
+  void listen(per_lane<links::link_listener*> listeners) override {
+    listeners_ = listeners;
+    for (const priority which : lanes) lanes_[which].listen(*listeners[which]);
+  }
+
+  bool sever(bool /*peer_is_gone*/) noexcept override {
+    for (const priority which : lanes) lanes_[which].close(true);
+    return true;
+  }
+
+ private:
+  void lane_failed(std::string reason) noexcept override {
+    if (!failure_.empty()) return;
+    failure_ = std::move(reason);
+    for (const priority which : lanes) lanes_[which].wind_down();
+  }
+
+  void lane_spent() noexcept override {
+    if (!lanes_.normal.spent() || !lanes_.high.spent()) return;
+    sever(false);
+    for (const priority which : lanes) listeners_[which]->on_broken(failure_);
+  }
+
+  per_lane<socket_link> lanes_;
+  per_lane<links::link_listener*> listeners_;
+  std::string failure_;
+};
+
+}  // namespace
+
+void mark(int socket, priority lane, const options& settings) {
+  apply_marking(socket, lane, markings_of(settings)[lane]);
+}
+
+transport::transport(detail::scheduler& sched, const options& settings)
+    : markings_(markings_of(settings)), poller_(std::make_unique<poller>(sched)) {}
+
+transport::~transport() = default;
+
+std::unique_ptr<links::link_pair> transport::adopt(per_lane<detail::descriptor> sockets) {
+  for (const priority lane : lanes) {
+    tune(sockets[lane].get());
+    apply_marking(sockets[lane].get(), lane, markings_[lane]);
+  }
+  poller_->enlist();
+  return std::make_unique<socket_pair>(*poller_, std::move(sockets));
+}
+
+}  // namespace colane::tcp

@@ -1,0 +1,100 @@
+#include <colane/tcp/writer.hpp>
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <tuple>
+
+namespace colane::tcp {
+namespace {
+
+// A post takes two pieces, and one stays free for `ask_for_acknowledgement`.
+constexpr std::size_t last_start_piece = std::tuple_size_v<decltype(block::pieces)> - 3;
+
+}  // namespace
+
+std::byte* writer::reserve(std::size_t size) noexcept {
+  return header_bytes + size <= room() ? next_header() + header_bytes : nullptr;
+}
+
+links::ticket writer::commit(links::frame_header header) noexcept {
+  append_own(header, header.size());
+  return queued_;
+}
+
+links::posted writer::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
+  if (room() < header_bytes + std::min(payload.size(), 2 * worth_a_piece)) return {};
+  std::size_t size = payload.size();
+  // Where the granule allows it, the next frame starts on a cache line if this one did.
+  if (const std::size_t fits = room() - header_bytes; size > fits) {
+    size = fits / detail::cache_line * detail::cache_line / granule * granule;
+  }
+  if (size < worth_a_piece) {
+    detail::copy_bytes(reserve(size), payload.first(size));
+    return {size, commit({label, size})};
+  }
+  append_own({label, size}, 0);
+  append(payload.data(), size);
+  return {size, queued_};
+}
+
+links::ticket writer::ask_for_acknowledgement() noexcept { return commit(acknowledge_now); }
+
+int writer::send_to(int socket) noexcept {
+  constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  iovec& first = block_->pieces[first_piece_];
+  const msghdr message{.msg_iov = &first, .msg_iovlen = end_piece_ - first_piece_};
+  const ssize_t taken = message.msg_iovlen == 1 ? ::send(socket, first.iov_base, first.iov_len, flags)
+                                                : ::sendmsg(socket, &message, flags);
+  if (taken < 0) return errno == EAGAIN ? 0 : errno;
+  consume(static_cast<std::size_t>(taken));
+  return 0;
+}
+
+void writer::clear() noexcept {
+  pool_.give(std::move(block_));
+  batch_ = own_ = first_piece_ = end_piece_ = 0;
+}
+
+std::size_t writer::room() const noexcept {
+  return batch_ < batch_bytes && end_piece_ <= last_start_piece ? batch_bytes - batch_ : 0;
+}
+
+std::byte* writer::next_header() noexcept {
+  if (!block_) block_ = pool_.take();
+  return block_->bytes.data() + own_;
+}
+
+void writer::append_own(links::frame_header header, std::size_t payload) noexcept {
+  std::byte* const start = next_header();
+  detail::store(start, header.word());
+  own_ += header_bytes + payload;
+  append(start, header_bytes + payload);
+}
+
+void writer::append(const std::byte* from, std::size_t size) noexcept {
+  batch_ += size;
+  queued_ += size;
+  if (end_piece_ > 0) {
+    iovec& last = block_->pieces[end_piece_ - 1];
+    if (static_cast<std::byte*>(last.iov_base) + last.iov_len == from) {
+      last.iov_len += size;
+      return;
+    }
+  }
+  block_->pieces[end_piece_++] = {const_cast<std::byte*>(from), size};  // NOLINT(*-const-cast): only read
+}
+
+void writer::consume(std::size_t size) noexcept {
+  sent_ += size;
+  if (sent_ == queued_) {
+    clear();
+    return;
+  }
+  while (size >= block_->pieces[first_piece_].iov_len) size -= block_->pieces[first_piece_++].iov_len;
+  iovec& first = block_->pieces[first_piece_];
+  first = {static_cast<std::byte*>(first.iov_base) + size, first.iov_len - size};
+}
+
+}  // namespace colane::tcp
