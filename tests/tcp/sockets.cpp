@@ -1,0 +1,58 @@
+#include "tests/tcp/sockets.hpp"
+
+#include <colane/sched/system_reactor.hpp>
+#include <colane/tcp/transport.hpp>
+
+#include <catch2/catch.hpp>
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <memory>
+#include <utility>
+
+namespace colane::tcp_tests {
+
+using detail::descriptor;
+
+std::array<descriptor, 2> connected_sockets(const std::string& address) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  REQUIRE(::getaddrinfo(address.c_str(), "0", &hints, &found) == 0);
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> place(found, ::freeaddrinfo);
+  const auto open = [&] { return descriptor::checked(::socket(place->ai_family, SOCK_STREAM, 0), "making a socket"); };
+
+  const descriptor listener = open();
+  REQUIRE(::bind(listener.get(), place->ai_addr, place->ai_addrlen) == 0);
+  REQUIRE(::listen(listener.get(), 1) == 0);
+  REQUIRE(::getsockname(listener.get(), place->ai_addr, &place->ai_addrlen) == 0);
+  descriptor caller = open();
+  REQUIRE(::connect(caller.get(), place->ai_addr, place->ai_addrlen) == 0);
+  return {std::move(caller), descriptor::checked(::accept(listener.get(), nullptr, nullptr), "accepting")};
+}
+
+std::unique_ptr<links::link_pair> adopt(link_tests::side& end, per_lane<descriptor> sockets) {
+  if (!end.transport) end.transport = std::make_shared<tcp::transport>(end.sched, end.settings);
+  return std::static_pointer_cast<tcp::transport>(end.transport)->adopt(std::move(sockets));
+}
+
+link_tests::subject tcp_subject(const std::string& reactor, const std::string& address) {
+  const auto connect = [address](link_tests::side& a, link_tests::side& b) {
+    std::array<descriptor, 2> normal = connected_sockets(address);
+    std::array<descriptor, 2> high = connected_sockets(address);
+    a.pair = adopt(a, {.normal = std::move(normal[0]), .high = std::move(high[0])});
+    b.pair = adopt(b, {.normal = std::move(normal[1]), .high = std::move(high[1])});
+  };
+  return {.name = "tcp on " + reactor, .connect = connect, .reactor = reactor, .uses_destinations = true};
+}
+
+std::vector<std::string> usable_reactors() {
+  static const std::vector<std::string> usable = []() -> std::vector<std::string> {
+    const std::unique_ptr<detail::system_reactor> chosen = detail::make_reactor("auto");
+    if (chosen->name() == "io_uring") return {"io_uring", "asio"};
+    WARN("skipping io_uring: " << chosen->reason());
+    return {"asio"};
+  }();
+  return usable;
+}
+
+}  // namespace colane::tcp_tests
