@@ -35,3 +35,16 @@ colane_test(
         "//tests/link:rig",
     ],
 )
+
+colane_test(
+    name = "marking_test",
+    srcs = ["marking_test.cpp"],
+    # ThreadSanitizer starts a thread, and a process with threads cannot enter a user namespace.
+    tags = ["no_tsan"],
+    deps = [
+        ":sockets",
+        "//lib/base",
+        "//lib/tcp",
+        "//tests/link:rig",
+    ],
+)
