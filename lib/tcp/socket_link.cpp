@@ -1,3 +1,4 @@
+#include <colane/base/fork_guard.hpp>
 #include <colane/tcp/socket.hpp>
 #include <colane/tcp/socket_link.hpp>
 
@@ -23,14 +24,16 @@ std::string describe(int cause) {
 
 }  // namespace
 
-socket_link::socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair) noexcept
+socket_link::socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair)
     : link({.max_frame = max_reserved}),
       owner_(owner),
       pair_(pair),
       socket_(std::move(socket)),
       lane_(lane),
       writer_(owner.blocks(lane)),
-      reader_(owner.blocks(lane)) {}
+      reader_(owner.blocks(lane)) {
+  detail::fork_guard::add(socket_.get());
+}
 
 void socket_link::listen(links::link_listener& listener) noexcept {
   listener_ = &listener;
@@ -54,6 +57,7 @@ void socket_link::close(bool discard) noexcept {
   writer_.clear();
   reader_.clear();
   hang_up(socket_.get(), discard);
+  detail::fork_guard::remove(socket_.get());
   socket_ = {};
 }
 

@@ -30,7 +30,7 @@ class fate {
 /// One lane on one socket. Every system call is non-blocking, so the kernel never holds on to lent memory.
 class socket_link final : public links::link, pollable, detail::readiness_watcher, detail::timer {
  public:
-  socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair) noexcept;
+  socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair);
   socket_link(const socket_link&) = delete;
   socket_link& operator=(const socket_link&) = delete;
   ~socket_link() { close(false); }

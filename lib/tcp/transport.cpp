@@ -20,7 +20,7 @@ per_lane<lane_marking> markings_of(const options& settings) {
 // When either socket ends, both lanes first deliver what has arrived: a peer's last message may be on the other one.
 class socket_pair final : public links::link_pair, fate {
  public:
-  socket_pair(poller& owner, per_lane<detail::descriptor> sockets) noexcept
+  socket_pair(poller& owner, per_lane<detail::descriptor> sockets)
       : lanes_{.normal = socket_link(owner, priority::normal, std::move(sockets.normal), *this),
                .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {}
 

@@ -8,10 +8,13 @@
 #include "tests/tcp/sockets.hpp"
 
 #include <catch2/catch.hpp>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -249,6 +252,24 @@ TEST_CASE("hundreds of sockets that become readable at once are all served") {
     step_until({&near}, [&] { return peer.at.normal.received.size() == 2 && peer.at.high.received.size() == 2; });
     CHECK((peer.at.normal.faults.empty() && peer.at.high.faults.empty()));
   }
+}
+
+TEST_CASE("a forked child does not keep a link's sockets open") {
+  link_tests::side near({.reactor = each_reactor()});
+  std::array<descriptor, 2> normal = connected_sockets();
+  std::array<descriptor, 2> high = connected_sockets();
+  const per_lane<int> numbers{normal[0].get(), high[0].get()};
+  const auto pair = adopt(near, {.normal = std::move(normal[0]), .high = std::move(high[0])});
+  const auto still_open = [&] {
+    return std::ranges::count_if(lanes, [&](priority lane) { return ::fcntl(numbers[lane], F_GETFD) >= 0; });
+  };
+
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(static_cast<int>(still_open()));
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  CHECK(still_open() == 2);
 }
 
 TEST_CASE("a socket that is not TCP is refused") {
