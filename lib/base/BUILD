@@ -4,6 +4,7 @@ colane_library(
     name = "base",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
+    implementation_deps = ["@system//:hwy"],
     visibility = [
         "//bench:__subpackages__",
         "//lib:__subpackages__",

@@ -7,6 +7,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -61,24 +63,38 @@ class endpoint final : public links::connector_listener {
   [[nodiscard]] peer* find_peer(int world_rank) const noexcept {
     return peers_[static_cast<std::size_t>(world_rank)].get();
   }
-  [[nodiscard]] const std::vector<peer*>& known_peers() const noexcept { return known_peers_; }
   [[nodiscard]] matcher& matching() const noexcept { return *matcher_; }
   [[nodiscard]] group_table& groups() const noexcept { return *groups_; }
   /// Ends every pending operation, before its commit point, that a loss or a revocation has doomed.
   void fail_doomed() noexcept;
+  /// Takes note that a peer has ended, once all that it sent has been delivered.
+  void record_loss(int world_rank, const error& why) noexcept;
+  [[nodiscard]] bool has_lost(int world_rank) const noexcept { return lost_[static_cast<std::size_t>(world_rank)]; }
+  /// Whether a peer was ever lost or a group revoked. Until then nothing is doomed.
+  [[nodiscard]] bool troubled() const noexcept { return troubled_; }
+  /// What operations with a lost peer fail with.
+  [[nodiscard]] std::exception_ptr loss_of(int world_rank) const noexcept;
+  /// A lane has less to linger for.
+  void linger_progressed() noexcept;
 
  private:
+  class linger;
+
   peer& add_peer(int world_rank);
 
   detail::scheduler& sched_;
   links::connector& connector_;
   int rank_;
   bool closing_ = false;
+  bool troubled_ = false;
   endpoint_limits limits_;
   std::unique_ptr<group_table> groups_;
   std::unique_ptr<matcher> matcher_;
   std::vector<std::unique_ptr<peer>> peers_;
   std::vector<peer*> known_peers_;
+  std::vector<bool> lost_;
+  std::map<int, std::exception_ptr> deaths_;
+  linger* linger_ = nullptr;
 };
 
 }  // namespace colane::core

@@ -4,6 +4,7 @@
 #include <colane/core/envelope.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace colane::core {
@@ -14,6 +15,7 @@ class indexed_entry : public detail::list_hook {
   [[nodiscard]] bool indexed() const noexcept { return next_equal_ != nullptr; }
 
   envelope key;
+  std::uint64_t order = 0;  ///< Entries under one key stand by this.
 
  private:
   friend class envelope_index;
@@ -23,13 +25,13 @@ class indexed_entry : public detail::list_hook {
   indexed_entry* next_in_bucket_ = nullptr;  // of the oldest only
 };
 
-/// A queue of entries for each key. Every call takes constant time: the table grows by splitting one bucket at a time.
+/// A queue of entries for each key. Calls take constant time: the table grows by splitting one bucket at a time.
 class envelope_index {
  public:
   [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
   /// The oldest entry under `key`, or null.
   [[nodiscard]] indexed_entry* first(const envelope& key) noexcept { return empty() ? nullptr : *slot_of(key); }
-  void append(indexed_entry& entry);
+  void insert(indexed_entry& entry);
   void remove(indexed_entry& entry) noexcept;
 
   template <class Visit>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <colane/base/error.hpp>
-#include <colane/base/intrusive_list.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -30,7 +29,7 @@ using group_key = std::uint64_t;
 inline constexpr unsigned key_id_bits = 13;
 
 /// An ordered set of ranks with a matching space of its own. Handles count references to it.
-class group : public detail::list_hook {
+class group {
  public:
   /// `members` are world ranks, and include this rank; empty means the whole world. The group starts closed.
   group(endpoint& home, std::vector<int> members);
@@ -71,6 +70,9 @@ class group : public detail::list_hook {
   /// The `peer_failed` of the first member that died, else null. It fails collective traffic and `any_source`.
   [[nodiscard]] const std::exception_ptr& first_death() const noexcept { return first_death_; }
 
+  /// Whether there are other members, and all have finished.
+  [[nodiscard]] bool deserted() const noexcept { return size_ > 1 && members_closed_ == size_ - 1; }
+
   /// A collective call in words, for a `mismatch`.
   [[nodiscard]] virtual std::string describe(const signature& call) const;
 
@@ -92,6 +94,7 @@ class group : public detail::list_hook {
   int rank_ = 0;
   int size_;
   int members_closed_ = 0;
+  bool open_ = false;
   std::vector<int> members_;
   std::vector<int> ranks_by_world_rank_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/bulk_copy.hpp>
 #include <colane/base/bytes.hpp>
 #include <colane/core/envelope.hpp>
 #include <colane/core/envelope_index.hpp>
@@ -69,14 +70,35 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
 
  private:
   friend class matcher;
-  friend class posted_receives;
   friend class bulk_receiver;
 
   /// Prepares for a matched message. Returns the failure if its payload cannot be taken.
-  std::exception_ptr admit(const message_head& head) noexcept;
-  void take(std::size_t offset, detail::const_bytes piece, std::size_t total) noexcept;
-  void complete(const message_head& head) noexcept;
-  [[nodiscard]] detail::urgency urgency_on(priority lane) const noexcept;
+  std::exception_ptr admit(const message_head& head) noexcept {
+    const bool fits = call_ != nullptr ? head.call == *call_ && head.size == capacity_ : head.size <= capacity_;
+    if (fits) [[likely]]
+      return nullptr;
+    return storage_ != nullptr ? allocate(head) : refusal(head);
+  }
+  std::exception_ptr allocate(const message_head& head) noexcept;
+  void take(std::size_t offset, detail::const_bytes piece, std::size_t total) noexcept {
+    if (sink_ != nullptr) {
+      sink_->take(offset, piece);
+    } else if (piece.data() != destination_ + offset) {
+      detail::copy_piece(destination_ + offset, piece, total);
+    }
+  }
+  void record(const message_head& head) noexcept {
+    if (peer_ == any_source) peer_ = team_->rank_of(head.label.source);
+    options_.tag = head.label.tag;
+    capacity_ = head.size;
+    lane_ = head.label.lane;
+  }
+  /// Why the receive can never match, if so.
+  [[nodiscard]] std::exception_ptr doom() const noexcept;
+  [[nodiscard]] std::exception_ptr refusal(const message_head& head) const noexcept;
+  [[nodiscard]] detail::urgency urgency_on(priority lane) const noexcept {
+    return detail::urgency_of(options_.priority == priority::high ? priority::high : lane);
+  }
 
   group_ref team_;
   std::byte* destination_;
@@ -85,7 +107,6 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
   const signature* call_ = nullptr;
   payload_sink* sink_ = nullptr;
   storage* storage_ = nullptr;
-  std::uint64_t order_ = 0;
   int peer_;  // afterwards, the sender
   priority lane_ = priority::normal;
   bool matched_ = false;

@@ -50,6 +50,11 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
 
   enum class stage : std::uint8_t { queued, starved, announced, committed };
 
+  /// Why the send must not go on, if so, apart from the loss of its peer.
+  [[nodiscard]] const std::exception_ptr& doom() const noexcept {
+    return call_ == nullptr || team_->revocation() ? team_->revocation() : team_->first_death();
+  }
+
   [[nodiscard]] space_id space() const noexcept { return space_of(team_->key(), call_ != nullptr); }
   [[nodiscard]] std::uint64_t tag() const noexcept { return options_.tag.value; }
 

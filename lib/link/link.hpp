@@ -86,11 +86,10 @@ class link {
   /// Copies the start of `source`, which may be any memory, to what the peer exposed. Later frames arrive after it.
   /// `total` is the size of the whole transfer, a hint for cache policy.
   virtual posted write(remote_key /*target*/, const_bytes /*source*/, std::size_t /*total*/) noexcept { return {}; }
-  /// The address in this process of what the peer exposed, or null. What was read there counts only if `intact()`
-  /// holds afterwards.
+  /// The address in this process of what the peer exposed; null if the link is broken. The peer's `sever` waits for the
+  /// `unmap` that must follow within the same step.
   virtual std::byte* map(remote_key /*memory*/, std::size_t /*size*/) noexcept { return nullptr; }
-  /// False once the peer has severed the link, and so may have reused what it exposed.
-  [[nodiscard]] virtual bool intact() const noexcept { return true; }
+  virtual void unmap() noexcept {}
 
  protected:
   ~link() = default;

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/receive.hpp>
+#include <colane/core/unmatched_messages.hpp>
+#include <colane/core/wire.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <unordered_map>
+
+namespace colane::core {
+
+class lane_end;
+
+/// Follows one lane's announced messages, from the announcement until the payload is in its receive.
+class bulk_receiver {
+ public:
+  explicit bulk_receiver(lane_end& lane) noexcept : lane_(lane) {}
+
+  [[nodiscard]] bool knows(std::uint64_t transfer) const noexcept {
+    return parked_.contains(transfer) || downloads_.contains(transfer);
+  }
+  /// Remembers an unmatched announcement, in case it is withdrawn.
+  void park(unmatched_message& message) noexcept;
+  void unpark(const unmatched_message& message) noexcept;
+  /// Commits `receive` to an announced message, and asks for the payload.
+  void accept(receive_operation& receive, const message_head& head, std::uint64_t transfer) noexcept;
+
+  void on_withdraw(std::uint64_t transfer) noexcept;
+  std::byte* destination_of(std::uint64_t transfer, std::size_t size) noexcept;
+  void on_data(std::uint64_t transfer, detail::const_bytes piece) noexcept;
+  void on_written(std::uint64_t transfer, std::uint64_t size) noexcept;
+  void on_pull(std::uint64_t transfer, const wire::pull_request& request) noexcept;
+  void pump() noexcept;
+  /// Only once the link is severed.
+  void fail_all(const std::exception_ptr& failure) noexcept;
+
+ private:
+  struct download : detail::list_hook {
+    receive_operation* receive = nullptr;
+    message_head head;
+    std::uint64_t transfer = 0;
+    std::exception_ptr refusal;  // reported only when the sender has committed too
+    std::size_t pushed = 0;
+    std::size_t senders_share = 0;
+    std::size_t pulled_to = 0;
+    std::size_t granule = 1;
+    links::remote_key source;
+    bool pulls = false;
+    bool exposed = false;
+    bool begun = false;
+  };
+
+  /// The download for which `size` more pushed bytes are in order, or null.
+  download* expecting(std::uint64_t transfer, std::size_t size) noexcept;
+  void finish_if_whole(download& moved) noexcept;
+
+  lane_end& lane_;
+  std::unordered_map<std::uint64_t, unmatched_message*> parked_;
+  std::unordered_map<std::uint64_t, download> downloads_;
+  detail::intrusive_list<download> pulling_;
+};
+
+}  // namespace colane::core

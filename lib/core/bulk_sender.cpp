@@ -1,0 +1,88 @@
+#include <colane/core/bulk_sender.hpp>
+#include <colane/core/endpoint.hpp>
+#include <colane/core/lane_end.hpp>
+
+#include <algorithm>
+
+namespace colane::core {
+
+void bulk_sender::begin(send_operation& send, std::uint64_t transfer, const wire::acceptance& answer) noexcept {
+  upload& added = uploads_[transfer];
+  added.send = &send;
+  added.transfer = transfer;
+  added.share = answer.size == 0 ? 0 : send.data_.size();
+  if (added.share == 0) return pushed_all(added);
+  if (lane_.home.limits().trusted) {
+    if (answer.writable != 0) added.destination = answer.destination;
+    share_with_receiver(added);
+  }
+  if (added.share == 0) return;
+  pushing_.push_back(added);
+  lane_.writer.wake();
+}
+
+// If the receiver can read our memory, it does the one copy; if we can also write to its, each core copies half.
+void bulk_sender::share_with_receiver(upload& sharing) noexcept {
+  links::link& link = lane_.link();
+  const std::optional<links::remote_key> source =
+      link.abilities().maps ? link.expose(sharing.send->data_) : std::nullopt;
+  if (!source) return;
+  sharing.share = sharing.destination ? sharing.share / 2 / detail::cache_line * detail::cache_line : 0;
+  sharing.being_pulled = true;
+  const wire::pull_request request{sharing.share, sharing.send->granule_, *source};
+  lane_.writer.send_control(wire::label(wire::kind::pull, sharing.transfer), detail::bytes_of_value(request));
+}
+
+void bulk_sender::pump() noexcept {
+  while (!pushing_.empty() && lane_.sched.turn_left()) {
+    links::link* const link = lane_.writer.free_link();
+    if (link == nullptr) return;
+    upload& next = pushing_.front();
+    const detail::const_bytes data = next.send->data_;
+    const detail::const_bytes rest = data.first(next.share).subspan(next.pushed);
+    const links::posted slice =
+        next.destination ? link->write(next.destination->advanced(next.pushed), rest, data.size())
+                         : link->post(wire::label(wire::kind::data, next.transfer), rest, next.send->granule_);
+    if (slice.size == 0) return;
+    lane_.writer.wrote();
+    lane_.sched.charge(slice.size);
+    next.pushed += slice.size;
+    next.settled_at = std::max(next.settled_at, slice.settled_at);
+    next.unlink();
+    if (next.pushed < next.share) {
+      pushing_.push_back(next);
+    } else {
+      pushed_all(next);
+    }
+  }
+}
+
+void bulk_sender::pushed_all(upload& done) noexcept {
+  const frame_writer::dependant waiting{done.being_pulled ? nullptr : done.send, detail::urgency_of(lane_.level),
+                                        done.settled_at};
+  if (done.destination || done.share == 0) {
+    const std::uint64_t written = done.share;
+    lane_.writer.send_control(wire::label(wire::kind::written, done.transfer), detail::bytes_of_value(written),
+                              waiting);
+  } else {
+    lane_.writer.succeed_at(0, waiting);
+  }
+  if (!done.being_pulled) uploads_.erase(std::uint64_t{done.transfer});
+}
+
+// The receiver says this only when it has the whole payload, our share included.
+void bulk_sender::on_pulled(std::uint64_t transfer) noexcept {
+  const auto found = uploads_.find(transfer);
+  if (found == uploads_.end() || !found->second.being_pulled || found->second.linked()) {
+    return lane_.reject("it confirmed a transfer that had not ended");
+  }
+  lane_.writer.succeed_at(0, {found->second.send, detail::urgency_of(lane_.level), found->second.settled_at});
+  uploads_.erase(found);
+}
+
+void bulk_sender::fail_all(const std::exception_ptr& failure) noexcept {
+  for (auto& [transfer, failed] : uploads_) failed.send->fail(failure);
+  uploads_.clear();
+}
+
+}  // namespace colane::core

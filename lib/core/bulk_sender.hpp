@@ -1,0 +1,48 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/send.hpp>
+#include <colane/core/wire.hpp>
+#include <colane/link/link.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <unordered_map>
+
+namespace colane::core {
+
+class lane_end;
+
+/// Moves the payloads of one lane's accepted sends, a slice at a time and in turns.
+class bulk_sender {
+ public:
+  explicit bulk_sender(lane_end& lane) noexcept : lane_(lane) {}
+
+  void begin(send_operation& send, std::uint64_t transfer, const wire::acceptance& answer) noexcept;
+  void on_pulled(std::uint64_t transfer) noexcept;
+  void pump() noexcept;
+  /// Only once the link is severed.
+  void fail_all(const std::exception_ptr& failure) noexcept;
+
+ private:
+  struct upload : detail::list_hook {
+    send_operation* send = nullptr;
+    std::uint64_t transfer = 0;
+    std::size_t pushed = 0;
+    std::size_t share = 0;  // ours to push; the receiver pulls the rest
+    std::optional<links::remote_key> destination;
+    links::ticket settled_at = 0;
+    bool being_pulled = false;
+  };
+
+  void share_with_receiver(upload& sharing) noexcept;
+  void pushed_all(upload& done) noexcept;
+
+  lane_end& lane_;
+  std::unordered_map<std::uint64_t, upload> uploads_;
+  detail::intrusive_list<upload> pushing_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,56 @@
+#include <colane/core/frame_writer.hpp>
+
+namespace colane::core {
+
+void frame_writer::open(links::link& link) noexcept {
+  link_ = &link;
+  wake();
+}
+
+void frame_writer::fail_dependants(const std::exception_ptr& failure) noexcept {
+  while (!unsettled_.empty()) unsettled_.pop().op->fail(failure);
+  while (!controls_.empty()) {
+    if (detail::leaf_operation* const op = controls_.pop().waiting.op) op->fail(failure);
+  }
+}
+
+bool frame_writer::try_send(std::uint64_t label, detail::const_bytes payload) noexcept {
+  return controls_.empty() && write({label, payload.size()}, payload.data(), {});
+}
+
+void frame_writer::send_control(std::uint64_t label, detail::const_bytes payload, dependant waiting) noexcept {
+  const links::frame_header header(label, payload.size());
+  if (controls_.empty() && write(header, payload.data(), waiting)) return;
+  control queued{.header = header, .waiting = waiting};
+  detail::copy_bytes(queued.payload.data(), payload);
+  controls_.push(queued);
+}
+
+void frame_writer::pump() noexcept {
+  while (!controls_.empty() && sched_.turn_left()) {
+    const control& next = controls_.front();
+    if (!write(next.header, next.payload.data(), next.waiting)) return;
+    controls_.pop();
+  }
+}
+
+void frame_writer::on_settled(links::ticket reached) noexcept {
+  settled_ = reached;
+  while (!unsettled_.empty() && unsettled_.front().settled_at <= reached) {
+    const dependant waiting = unsettled_.pop();
+    waiting.op->succeed(waiting.when);
+  }
+}
+
+bool frame_writer::write(links::frame_header header, const std::byte* payload, dependant waiting) noexcept {
+  std::byte* const room = link_ != nullptr ? link_->reserve(header.size()) : nullptr;
+  if (room == nullptr) return false;
+  detail::copy_bytes(room, {payload, header.size()});
+  const links::ticket settled = link_->commit(header);
+  wrote();
+  sched_.charge();
+  if (waiting.op != nullptr) succeed_at(settled, waiting);
+  return true;
+}
+
+}  // namespace colane::core

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/fifo.hpp>
+#include <colane/core/wire.hpp>
+#include <colane/link/link.hpp>
+#include <colane/sched/operation.hpp>
+#include <colane/sched/runnable.hpp>
+#include <colane/sched/scheduler.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+namespace colane::core {
+
+/// The core's hand on one link. It flushes once per batch, queues control frames while the link is full, and holds
+/// back an operation's success until the peer needs nothing more from this rank.
+class frame_writer {
+ public:
+  /// Whom a frame lets succeed once it is on its way.
+  struct dependant {
+    detail::leaf_operation* op = nullptr;
+    detail::urgency when = detail::urgency::normal;
+    links::ticket settled_at = 0;  ///< An earlier ticket that it also waits for.
+  };
+
+  frame_writer(detail::scheduler& sched, priority lane, detail::runnable& pump) noexcept
+      : sched_(sched), pump_(pump), lane_(lane) {}
+
+  /// The link may be written to from now on.
+  void open(links::link& link) noexcept;
+  /// Nothing more is written.
+  void shut() noexcept { link_ = nullptr; }
+  /// Fails the operations that still wait for the link.
+  void fail_dependants(const std::exception_ptr& failure) noexcept;
+
+  /// The link, if it is open and no control frame waits. Whoever writes to it calls `wrote` afterwards.
+  [[nodiscard]] links::link* free_link() const noexcept { return controls_.empty() ? link_ : nullptr; }
+  void wrote() noexcept { sched_.defer(flush_); }
+  /// Has the lane's pump run soon.
+  void wake() noexcept { sched_.schedule(pump_, lane_); }
+
+  /// Sends a frame if there is room, and returns whether there was.
+  bool try_send(std::uint64_t label, detail::const_bytes payload = {}) noexcept;
+  /// Sends a short frame now, or as soon as there is room.
+  void send_control(std::uint64_t label, detail::const_bytes payload, dependant waiting) noexcept;
+  void send_control(std::uint64_t label, detail::const_bytes payload = {}) noexcept {
+    send_control(label, payload, {});
+  }
+  void pump() noexcept;
+
+  void succeed_at(links::ticket settled, dependant waiting) noexcept {
+    waiting.settled_at = std::max(waiting.settled_at, settled);
+    if (waiting.settled_at <= settled_) [[likely]] {
+      waiting.op->succeed(waiting.when);
+    } else {
+      unsettled_.push(waiting);
+    }
+  }
+  void on_settled(links::ticket reached) noexcept;
+  [[nodiscard]] bool has_settled(links::ticket wanted) const noexcept { return wanted <= settled_; }
+  [[nodiscard]] bool has_unsettled() const noexcept { return !unsettled_.empty(); }
+
+ private:
+  struct control {
+    links::frame_header header;
+    std::array<std::byte, sizeof(wire::acceptance)> payload{};
+    dependant waiting;
+  };
+
+  bool write(links::frame_header header, const std::byte* payload, dependant waiting) noexcept;
+  void flush() noexcept {
+    if (link_ != nullptr) link_->flush();
+  }
+
+  detail::scheduler& sched_;
+  links::link* link_ = nullptr;
+  links::ticket settled_ = 0;
+  detail::fifo<control> controls_;
+  detail::member_step<frame_writer, &frame_writer::flush> flush_{*this};
+  detail::fifo<dependant> unsettled_;
+  detail::runnable& pump_;
+  priority lane_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/error.hpp>
+#include <colane/core/group.hpp>
+
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+namespace colane::core {
+
+/// A rank's groups by key: which are open, which have ended, and how losses and revocations reach them.
+class group_table {
+ public:
+  explicit group_table(endpoint& home) noexcept : home_(home) {}
+
+  void open(group& opened);
+  void close(group& closed) noexcept;
+  /// Whether the group with this key was closed or revoked, so that its messages are to be dropped.
+  [[nodiscard]] bool has_ended(group_key key) const noexcept { return any_ended_ && looks_up_as_ended(key); }
+
+  /// Revokes here, and tells the other members.
+  void revoke(group& revoked, const error& cause) noexcept;
+  void on_notice(detail::const_bytes notice);
+  /// Counts a lost rank in every open group that has it.
+  void on_loss(int world_rank, bool died) noexcept;
+
+ private:
+  [[nodiscard]] bool looks_up_as_ended(group_key key) const noexcept;
+  [[nodiscard]] bool is_retired(group_key key) const noexcept;
+  void apply_revocation(group& revoked, const error& failure) noexcept;
+  void count_loss(group& bereft, int world_rank, bool died) const noexcept;
+
+  struct loss {
+    int world_rank;
+    bool died;
+  };
+
+  endpoint& home_;
+  bool any_ended_ = false;
+  std::unordered_map<group_key, group*> open_;
+  std::unordered_map<group_key, group_key> last_closed_;  // by id
+  std::map<group_key, error> early_revocations_;
+  std::vector<loss> losses_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,190 @@
+#include <colane/core/endpoint.hpp>
+#include <colane/core/lane_end.hpp>
+#include <colane/core/outbox.hpp>
+
+#include <algorithm>
+#include <vector>
+
+namespace colane::core {
+namespace {
+
+constexpr std::size_t longest_eager = std::size_t{64} << 10;
+constexpr std::size_t most_untrusted_patterns = 4096;
+// Updating the backlog takes about as long as copying so many bytes.
+constexpr std::size_t backlog_effort = 1024;
+
+std::uint64_t transfer_of(std::uint64_t number) { return number & wire::argument_mask; }
+
+}  // namespace
+
+void outbox::open(std::size_t max_frame) noexcept {
+  eager_limit_ = std::min({max_frame - sizeof(wire::address) - sizeof(signature),
+                           lane_.home.limits().credit / 4 - wire::cost_of(0), longest_eager});
+}
+
+void outbox::send(send_operation& send) {
+  send.outbox_ = this;
+  send.number_ = ++numbered_;
+  if (queue_.empty() && !starved(send.space()) && try_send(send) == attempt::sent) [[likely]]
+    return;
+  lane_.needs_link();
+  send.stage_ = send_operation::stage::queued;
+  queue_.push_back(send);
+  lane_.writer.wake();
+}
+
+inline bool outbox::starved(space_id space) const noexcept {
+  return backlog_ && !backlog_->waiting(wire::account_of(space)).empty();
+}
+
+inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
+  const bool eager = send.data_.size() <= eager_limit_;
+  const std::size_t cost = wire::cost_of(eager ? send.data_.size() : 0);
+  std::size_t& credit = credit_[wire::account_of(send.space())];
+  if (credit < cost) [[unlikely]]
+    return attempt::no_credit;
+  if (eager) {
+    if (!try_eager(send)) return attempt::no_room;
+  } else {
+    if (!try_announce(send, wire::kind::announce, false)) return attempt::no_room;
+    leave_line(send);
+    send.stage_ = send_operation::stage::announced;
+    announced_.emplace(transfer_of(send.number_), &send);
+  }
+  credit -= cost;
+  return attempt::sent;
+}
+
+inline bool outbox::try_eager(send_operation& send) noexcept {
+  links::link* const link = lane_.writer.free_link();
+  if (link == nullptr) [[unlikely]]
+    return false;
+  const wire::address to{send.space(), send.tag()};
+  const bool small = to.fits_label();
+  const std::size_t size = (small ? 0 : to.eager_prefix()) + send.data_.size();
+  std::byte* room = link->reserve(size);
+  if (room == nullptr) [[unlikely]]
+    return false;
+  if (!small) room = detail::store(room, to);
+  if (send.call_ != nullptr) room = detail::store(room, *send.call_);
+  detail::copy_bytes(room, send.data_);
+  const links::ticket settled =
+      link->commit({small ? wire::label(wire::kind::small, to.packed()) : wire::label(wire::kind::eager), size});
+  lane_.writer.wrote();
+  lane_.sched.charge(size);
+  leave_line(send);
+  send.stage_ = send_operation::stage::committed;
+  lane_.writer.succeed_at(settled, {&send, detail::urgency_of(lane_.level)});
+  return true;
+}
+
+bool outbox::try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept {
+  const wire::announcement announcement{.to = {send.space(), send.tag()},
+                                        .call = send.call_ != nullptr ? *send.call_ : signature{},
+                                        .size = send.data_.size(),
+                                        .overtakes = overtakes ? 1U : 0U};
+  return lane_.writer.try_send(wire::label(how, transfer_of(send.number_)), detail::bytes_of_value(announcement));
+}
+
+inline void outbox::leave_line(send_operation& send) noexcept {
+  if (send.stage_ == send_operation::stage::starved) [[unlikely]]
+    backlog_->remove(send);
+  send.unlink();
+}
+
+void outbox::abandon(send_operation& send, const std::exception_ptr& failure) noexcept {
+  if (send.stage_ == send_operation::stage::committed) return;
+  const std::uint64_t transfer = transfer_of(send.number_);
+  if (&send == offered_ || announced_.erase(transfer) != 0) {
+    lane_.writer.send_control(wire::label(wire::kind::withdraw, transfer));
+  }
+  if (&send == offered_) offered_ = nullptr;
+  leave_line(send);
+  lane_.writer.wake();
+  send.fail(failure);
+}
+
+void outbox::fail_doomed(const std::exception_ptr& loss) noexcept {
+  std::vector<send_operation*> sends;
+  for (const auto& [transfer, send] : announced_) sends.push_back(send);
+  for (std::size_t account = 0; backlog_ && account < wire::accounts; ++account) {
+    for (send_operation& send : backlog_->waiting(account)) sends.push_back(&send);
+  }
+  for (send_operation& send : queue_) sends.push_back(&send);
+  for (send_operation* send : sends) {
+    if (const std::exception_ptr& doom = send->doom() ? send->doom() : loss) abandon(*send, doom);
+  }
+}
+
+void outbox::pump() noexcept {
+  if (backlog_) pump_backlog();
+  while (!queue_.empty() && lane_.sched.turn_left()) {
+    send_operation& send = queue_.front();
+    const attempt outcome = starved(send.space()) ? attempt::no_credit : try_send(send);
+    if (outcome == attempt::no_room) return;
+    if (outcome == attempt::sent) continue;
+    send.unlink();
+    send.stage_ = send_operation::stage::starved;
+    own_backlog().add(send);
+    lane_.sched.charge(backlog_effort);
+    lane_.writer.wake();
+  }
+}
+
+void outbox::pump_backlog() noexcept {
+  for (std::size_t account = 0; account < wire::accounts; ++account) {
+    const detail::intrusive_list<send_operation>& waiting = backlog_->waiting(account);
+    while (!waiting.empty() && &waiting.front() != offered_ && lane_.sched.turn_left()) {
+      if (try_send(waiting.front()) != attempt::sent) break;
+      lane_.sched.charge(backlog_effort);
+    }
+  }
+  if (offered_ != nullptr) return;
+  const backlog::candidate next = backlog_->next_offer();
+  if (next.send != nullptr && try_announce(*next.send, wire::kind::offer, next.overtakes)) offered_ = next.send;
+}
+
+void outbox::on_accept(std::uint64_t transfer, const wire::acceptance& answer) noexcept {
+  send_operation* send = nullptr;
+  if (const auto found = announced_.find(transfer); found != announced_.end()) {
+    send = found->second;
+    announced_.erase(found);
+  } else if (offered_ != nullptr && transfer_of(offered_->number_) == transfer) {
+    send = std::exchange(offered_, nullptr);
+    leave_line(*send);
+    lane_.writer.wake();
+  } else {
+    return;  // withdrawn meanwhile
+  }
+  send->stage_ = send_operation::stage::committed;
+  lane_.uploads.begin(*send, transfer, answer);
+}
+
+void outbox::on_decline(std::uint64_t transfer) noexcept {
+  if (offered_ != nullptr && transfer_of(offered_->number_) == transfer) offered_ = nullptr;
+  lane_.writer.wake();
+}
+
+void outbox::on_credit(std::size_t account, std::uint64_t bytes) noexcept {
+  if (account >= wire::accounts || bytes > lane_.home.limits().credit - credit_[account]) {
+    return lane_.reject("it returned credit that it was never given");
+  }
+  credit_[account] += bytes;
+  if (backlog_) lane_.writer.wake();
+}
+
+void outbox::on_want(const wire::want_change& change) noexcept {
+  own_backlog().on_want(change);
+  lane_.sched.charge(backlog_effort);
+  if (!lane_.home.limits().trusted && backlog_->wanted_patterns() > most_untrusted_patterns) {
+    return lane_.reject("it waits for more than 4096 different tags while leaving messages unread");
+  }
+  lane_.writer.wake();
+}
+
+backlog& outbox::own_backlog() {
+  if (!backlog_) backlog_ = std::make_unique<backlog>();
+  return *backlog_;
+}
+
+}  // namespace colane::core

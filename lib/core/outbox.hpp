@@ -1,0 +1,59 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/backlog.hpp>
+#include <colane/core/send.hpp>
+#include <colane/core/wire.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <unordered_map>
+
+namespace colane::core {
+
+class lane_end;
+
+/// The sends of one lane up to their commit point: an eager send's frame, or the acceptance of an announced one.
+class outbox {
+ public:
+  outbox(lane_end& lane, std::size_t credit) noexcept : lane_(lane), credit_{credit, credit} {}
+
+  /// The link is known, and with it how much an eager frame can carry.
+  void open(std::size_t max_frame) noexcept;
+  void send(send_operation& send);
+  /// Fails a send, unless it is past its commit point.
+  void abandon(send_operation& send, const std::exception_ptr& failure) noexcept;
+  /// Abandons the sends that are doomed; all of them if there is a `loss`.
+  void fail_doomed(const std::exception_ptr& loss) noexcept;
+  void pump() noexcept;
+
+  void on_accept(std::uint64_t transfer, const wire::acceptance& answer) noexcept;
+  void on_decline(std::uint64_t transfer) noexcept;
+  void on_credit(std::size_t account, std::uint64_t bytes) noexcept;
+  void on_want(const wire::want_change& change) noexcept;
+
+ private:
+  enum class attempt : std::uint8_t { sent, no_room, no_credit };
+
+  attempt try_send(send_operation& send) noexcept;
+  bool try_eager(send_operation& send) noexcept;
+  bool try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept;
+  void leave_line(send_operation& send) noexcept;
+  void pump_backlog() noexcept;
+  [[nodiscard]] bool starved(space_id space) const noexcept;
+  backlog& own_backlog();
+
+  lane_end& lane_;
+  std::array<std::size_t, wire::accounts> credit_;
+  std::size_t eager_limit_ = 0;
+  detail::intrusive_list<send_operation> queue_;  // waits for the link, or for room on it
+  std::unique_ptr<backlog> backlog_;
+  send_operation* offered_ = nullptr;  // one at a time, and it keeps its place in the backlog
+  std::unordered_map<std::uint64_t, send_operation*> announced_;
+  std::uint64_t numbered_ = 0;
+};
+
+}  // namespace colane::core

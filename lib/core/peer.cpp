@@ -1,0 +1,87 @@
+#include <colane/core/endpoint.hpp>
+#include <colane/core/peer.hpp>
+
+#include <fmt/format.h>
+
+namespace colane::core {
+namespace {
+
+constexpr std::chrono::microseconds sever_interval(200);
+
+}  // namespace
+
+error closed_error(int world_rank) {
+  return {errc::peer_closed, fmt::format("rank {} has finished", world_rank), world_rank};
+}
+
+peer::peer(endpoint& home, int world_rank)
+    : home_(home),
+      world_rank_(world_rank),
+      normal_(home, *this, world_rank, priority::normal),
+      high_(home, *this, world_rank, priority::high) {}
+
+peer::~peer() {
+  home_.sched().timers().remove(*this);
+  if (pair_) pair_->sever(gone_);
+}
+
+void peer::connect() {
+  if (!linked_ && !std::exchange(connecting_, true)) home_.connector().connect(world_rank_);
+}
+
+void peer::on_joined(std::unique_ptr<links::link_pair> pair) {
+  pair_ = std::move(pair);
+  for (const priority which : lanes) lane(which).join(pair_->lane(which));
+  pair_->listen({.normal = &normal_, .high = &high_});
+}
+
+void peer::on_linked() noexcept {
+  linked_ = true;
+  for (const priority which : lanes) lane(which).open();
+}
+
+void peer::drain() noexcept {
+  if (!pair_ || home_.has_lost(world_rank_)) return;
+  for (const priority which : lanes) pair_->lane(which).drain();
+}
+
+void peer::lose(const error& why, bool gone) noexcept {
+  if (!loss_) loss_ = why;
+  gone_ = gone_ || gone;
+  review();
+}
+
+void peer::break_link(const std::string& reason) noexcept {
+  lose({errc::peer_failed, fmt::format("the link to rank {} broke: {}", world_rank_, reason), world_rank_}, false);
+}
+
+void peer::review() noexcept { home_.sched().schedule(wind_up_, priority::high); }
+
+void peer::say_goodbye() noexcept {
+  if (!linked_ || home_.has_lost(world_rank_)) return;
+  for (const priority which : lanes) lane(which).say_goodbye();
+}
+
+void peer::fail_doomed() noexcept {
+  const std::exception_ptr loss = home_.has_lost(world_rank_) ? home_.loss_of(world_rank_) : nullptr;
+  for (const priority which : lanes) lane(which).sends.fail_doomed(loss);
+}
+
+void peer::wind_up() noexcept {
+  if (home_.has_lost(world_rank_)) return;
+  if (loss_) drain();
+  // What the peer took before it left may be acknowledged only after its goodbye.
+  if (!loss_ && (!said_goodbye() || high_.settling() || normal_.settling())) return;
+  for (const priority which : lanes) lane(which).shut();
+  gone_ = gone_ || said_goodbye();
+  home_.record_loss(world_rank_, loss_ && !said_goodbye() ? *loss_ : closed_error(world_rank_));
+  sever();
+}
+
+void peer::sever() noexcept {
+  if (pair_ && !pair_->sever(gone_)) return home_.sched().timers().add(*this, home_.sched().now() + sever_interval);
+  for (const priority which : lanes) lane(which).fail_committed(home_.loss_of(world_rank_));
+  pair_.reset();
+}
+
+}  // namespace colane::core

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <colane/base/error.hpp>
+#include <colane/core/lane_end.hpp>
+#include <colane/link/link.hpp>
+#include <colane/sched/runnable.hpp>
+#include <colane/sched/timer_heap.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace colane::core {
+
+/// The life of the link pair to one rank: connecting, goodbyes, and winding up after a loss.
+class peer final : private detail::timer {
+ public:
+  peer(endpoint& home, int world_rank);
+  peer(const peer&) = delete;
+  peer& operator=(const peer&) = delete;
+  ~peer();
+
+  lane_end& lane(priority which) noexcept { return which == priority::high ? high_ : normal_; }
+
+  void connect();
+  void on_joined(std::unique_ptr<links::link_pair> pair);
+  void on_linked() noexcept;
+  /// Delivers what has already arrived.
+  void drain() noexcept;
+
+  /// Ends the peer with `why` in a step of its own. `gone` says that it is known to run no more.
+  void lose(const error& why, bool gone) noexcept;
+  void break_link(const std::string& reason) noexcept;
+  /// Looks, in a step of its own, whether the peer has ended.
+  void review() noexcept;
+
+  void say_goodbye() noexcept;
+  [[nodiscard]] bool lingering() const noexcept { return high_.lingering() || normal_.lingering(); }
+  void fail_doomed() noexcept;
+
+ private:
+  void wind_up() noexcept;
+  void sever() noexcept;
+  void expired() noexcept override { sever(); }
+  [[nodiscard]] bool said_goodbye() const noexcept { return high_.heard_goodbye() && normal_.heard_goodbye(); }
+
+  endpoint& home_;
+  int world_rank_;
+  bool connecting_ = false;
+  bool linked_ = false;
+  bool gone_ = false;
+  lane_end normal_;
+  lane_end high_;
+  std::unique_ptr<links::link_pair> pair_;
+  std::optional<error> loss_;
+  detail::member_step<peer, &peer::wind_up> wind_up_{*this};
+};
+
+/// The error for a rank that has finished in good order.
+error closed_error(int world_rank);
+
+}  // namespace colane::core

@@ -1,0 +1,38 @@
+#include <colane/core/posted_receives.hpp>
+
+namespace colane::core {
+
+void posted_receives::restore(receive_operation& receive) {
+  while (!recent_.empty() && recent_.oldest().order < receive.order) index_oldest();
+  index(receive);
+}
+
+std::vector<receive_operation*> posted_receives::all() {
+  std::vector<receive_operation*> receives;
+  index_.for_each([&](indexed_entry& entry) { receives.push_back(&static_cast<receive_operation&>(entry)); });
+  for (receive_operation& receive : recent_) receives.push_back(&receive);
+  return receives;
+}
+
+void posted_receives::index(receive_operation& receive) {
+  index_.insert(receive);
+  ++indexed_with_[receive.key.wildcards];
+}
+
+void posted_receives::index_oldest() {
+  receive_operation& oldest = recent_.oldest();
+  recent_.remove(oldest);
+  index(oldest);
+}
+
+receive_operation* posted_receives::find_indexed(const envelope& arrived) noexcept {
+  indexed_entry* earliest = nullptr;
+  for (std::size_t wildcards = 0; wildcards < indexed_with_.size(); ++wildcards) {
+    if (indexed_with_[wildcards] == 0) continue;
+    indexed_entry* const candidate = index_.first(arrived.ignoring(static_cast<std::uint8_t>(wildcards)));
+    if (candidate != nullptr && (earliest == nullptr || candidate->order < earliest->order)) earliest = candidate;
+  }
+  return static_cast<receive_operation*>(earliest);
+}
+
+}  // namespace colane::core

@@ -1,0 +1,78 @@
+#include <colane/core/endpoint.hpp>
+#include <colane/core/matcher.hpp>
+#include <colane/core/receive.hpp>
+
+#include <fmt/format.h>
+
+#include <new>
+
+namespace colane::core {
+
+detail::progress receive_operation::start(detail::waiter& starter) noexcept {
+  return start_with(starter, [&] {
+    const group& team = *team_;
+    key = {.space = space_of(team.key(), call_ != nullptr)};
+    if (team.has_rank(peer_)) [[likely]] {
+      key.source = team.world_rank(peer_);
+    } else if (peer_ == any_source) {
+      key.wildcards = envelope::ignores_source;
+    } else if (peer_ == no_peer) {
+      capacity_ = 0;
+      return succeed();
+    } else {
+      team.check_rank(peer_, "source");
+    }
+    if (options_.tag.any) {
+      key.wildcards |= envelope::ignores_tag;
+    } else {
+      key.tag = options_.tag.value;
+    }
+    if (call_ != nullptr || options_.lane) {
+      key.lane = options_.lane_for(starter.level);
+    } else {
+      key.wildcards |= envelope::ignores_lane;
+    }
+    team.home().matching().post(*this);
+  });
+}
+
+void receive_operation::cancel() noexcept {
+  if (pending()) team_->home().matching().cancel(*this);
+}
+
+std::exception_ptr receive_operation::allocate(const message_head& head) noexcept {
+  storage_->reset(new (std::nothrow) std::byte[head.size]);
+  destination_ = storage_->get();
+  if (destination_ != nullptr) return nullptr;
+  return detail::make_failure(
+      errc::limit_exceeded,
+      fmt::format("no memory for a message of {} bytes from rank {}; it was dropped", head.size, head.label.source),
+      head.label.source);
+}
+
+std::exception_ptr receive_operation::refusal(const message_head& head) const noexcept {
+  const int sender = head.label.source;
+  if (call_ == nullptr) {
+    return detail::make_failure(errc::truncated,
+                                fmt::format("rank {} sent {} bytes with tag {}, but the receive has room for {}",
+                                            sender, head.size, head.label.tag, capacity_),
+                                sender);
+  }
+  std::string text = fmt::format("rank {} called {}, but rank {} called {}", team_->home().rank(),
+                                 team_->describe(*call_), sender, team_->describe(head.call));
+  if (head.call == *call_) text += fmt::format(" and sent {} bytes where {} were expected", head.size, capacity_);
+  return detail::make_failure(errc::mismatch, text, sender);
+}
+
+std::exception_ptr receive_operation::doom() const noexcept {
+  const group& team = *team_;
+  const bool from_anyone = key.ignores(envelope::ignores_source);
+  if (team.revocation()) return team.revocation();
+  if ((from_anyone || call_ != nullptr) && team.first_death()) return team.first_death();
+  if (!from_anyone) return team.home().has_lost(key.source) ? team.home().loss_of(key.source) : nullptr;
+  if (!team.deserted()) return nullptr;
+  return detail::make_failure(errc::peer_closed, "every other member of the team has finished",
+                              team.world_rank(team.rank() == 0 ? 1 : 0));
+}
+
+}  // namespace colane::core

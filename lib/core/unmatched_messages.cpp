@@ -1,0 +1,91 @@
+#include <colane/core/unmatched_messages.hpp>
+#include <colane/sched/task.hpp>
+
+#include <array>
+#include <new>
+
+namespace colane::core {
+namespace {
+
+constexpr std::uint8_t tag_and_source = envelope::ignores_tag | envelope::ignores_source;
+
+struct message_entry : indexed_entry {
+  unmatched_message* message = nullptr;
+};
+
+}  // namespace
+
+/// A message stands in the index under each pattern that matches it, by set of wildcards.
+struct unmatched_message::index_entries : std::array<message_entry, tag_and_source + 1> {};
+
+unmatched_messages::~unmatched_messages() {
+  for (unmatched_message* message : all()) erase(*message);
+}
+
+unmatched_message& unmatched_messages::add(const message_head& head, lane_end& came_by, detail::const_bytes data,
+                                           std::optional<std::uint64_t> transfer) {
+  auto* const message = new (detail::allocate_frame(sizeof(unmatched_message) + data.size())) unmatched_message;
+  message->head = head;
+  message->came_by = &came_by;
+  message->transfer = transfer;
+  detail::copy_bytes(reinterpret_cast<std::byte*>(message + 1), data);
+  ++count_;
+  const priority lane = head.label.lane;
+  recent_[lane].push(*message);
+  if (recent_[lane].oldest_belongs_in_index()) index_oldest(lane);
+  return *message;
+}
+
+unmatched_message* unmatched_messages::find(const envelope& pattern) noexcept {
+  for (const priority lane : lanes) {
+    if (!pattern.covers(pattern.source, lane)) continue;
+    envelope key = pattern;
+    key.lane = lane;
+    key.wildcards &= tag_and_source;
+    if (indexed_entry* const old = index_.first(key)) return static_cast<message_entry*>(old)->message;
+    unmatched_message* const found =
+        recent_[lane].find([&](const unmatched_message& message) { return key.matches(message.head.label); });
+    if (recent_[lane].oldest_belongs_in_index()) index_oldest(lane);
+    if (found != nullptr) return found;
+  }
+  return nullptr;
+}
+
+void unmatched_messages::erase(unmatched_message& message) noexcept {
+  if (message.entries_ != nullptr) {
+    for (message_entry& entry : *message.entries_) index_.remove(entry);
+    message.entries_->~index_entries();
+    detail::free_frame(message.entries_, sizeof(unmatched_message::index_entries));
+  } else {
+    recent_[message.head.label.lane].remove(message);
+  }
+  --count_;
+  const std::size_t size = sizeof(unmatched_message) + message.data().size();
+  message.~unmatched_message();
+  detail::free_frame(&message, size);
+}
+
+std::vector<unmatched_message*> unmatched_messages::all() {
+  std::vector<unmatched_message*> messages;
+  for (unmatched_message& message : indexed_) messages.push_back(&message);
+  for (const priority lane : lanes) {
+    for (unmatched_message& message : recent_[lane]) messages.push_back(&message);
+  }
+  return messages;
+}
+
+void unmatched_messages::index_oldest(priority lane) {
+  using entries = unmatched_message::index_entries;
+  unmatched_message& message = recent_[lane].oldest();
+  recent_[lane].remove(message);
+  indexed_.push_back(message);
+  message.entries_ = new (detail::allocate_frame(sizeof(entries))) entries;
+  std::uint8_t wildcards = 0;
+  for (message_entry& entry : *message.entries_) {
+    entry.key = message.head.label.ignoring(wildcards++);
+    entry.message = &message;
+    index_.insert(entry);
+  }
+}
+
+}  // namespace colane::core

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <colane/core/envelope.hpp>
+#include <colane/link/frame.hpp>
+#include <colane/link/link.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+/// The frames that two cores exchange on a lane. A label is a kind and one argument; numbers are in host order.
+///
+/// A short message is one `small` or `eager` frame. A long one is an `announce`, which the receiver answers with
+/// `accept` once it has matched it. Until the sender reads that, it may `withdraw`. Then the payload follows as `data`
+/// frames, or goes by remote writes and a `written`; and the sender may ask the receiver to `pull` the end of it.
+///
+/// Messages and announcements use up credit, which comes back once they are matched. While a receiver holds much that
+/// is unmatched, it tells the sender what it does `want`. The sender then makes an `offer`: an announcement that costs
+/// no credit, and that the receiver must `accept` or `decline` at once.
+namespace colane::core::wire {
+
+enum class kind : std::uint8_t {
+  small = 1,  ///< space and tag | data
+  eager,      ///< -             | address, signature (collectives only), data
+  announce,   ///< transfer      | announcement
+  offer,      ///< transfer      | announcement
+  accept,     ///< transfer      | acceptance
+  decline,    ///< transfer
+  withdraw,   ///< transfer
+  data,       ///< transfer      | the next bytes
+  written,    ///< transfer      | uint64: how many bytes, from the start
+  pull,       ///< transfer      | pull_request
+  pulled,     ///< transfer
+  credit,     ///< account       | uint64: bytes
+  want,       ///< -             | want_change
+  goodbye,
+};
+
+inline constexpr unsigned argument_bits = 39;
+inline constexpr unsigned small_tag_bits = 24;
+inline constexpr std::uint64_t argument_mask = (std::uint64_t{1} << argument_bits) - 1;
+
+constexpr std::uint64_t label(kind what, std::uint64_t argument = 0) {
+  return static_cast<std::uint64_t>(what) << argument_bits | argument;
+}
+constexpr kind kind_of(links::frame_header header) { return static_cast<kind>(header.label() >> argument_bits); }
+constexpr std::uint64_t argument_of(links::frame_header header) { return header.label() & argument_mask; }
+
+struct address {
+  space_id space;
+  std::uint64_t tag;
+
+  [[nodiscard]] constexpr bool fits_label() const {
+    return !is_collective(space) && (space >> (argument_bits - small_tag_bits) | tag >> small_tag_bits) == 0;
+  }
+  [[nodiscard]] constexpr std::uint64_t packed() const { return space << small_tag_bits | tag; }
+  static constexpr address unpack(std::uint64_t argument) {
+    return {argument >> small_tag_bits, argument & ((std::uint64_t{1} << small_tag_bits) - 1)};
+  }
+  /// Bytes before the data of an `eager` frame.
+  [[nodiscard]] constexpr std::size_t eager_prefix() const {
+    return sizeof(address) + (is_collective(space) ? sizeof(signature) : 0);
+  }
+};
+
+struct announcement {
+  address to;
+  signature call;
+  std::uint64_t size;
+  std::uint64_t overtakes;  ///< An offer that has earlier sends of its space waiting before it.
+};
+
+struct acceptance {
+  std::uint64_t size;  ///< The announced size, or 0 if the payload is not wanted.
+  std::uint64_t writable;
+  links::remote_key destination;
+};
+
+struct pull_request {
+  std::uint64_t from;  ///< The receiver reads from this offset to the end.
+  std::uint64_t granule;
+  links::remote_key source;
+};
+
+/// What a receive waits for, as the one sender that is told sees it.
+struct pattern {
+  space_id space = 0;
+  std::uint64_t any_tag = 0;
+  std::uint64_t tag = 0;
+
+  auto operator<=>(const pattern&) const = default;
+};
+
+struct want_change {
+  pattern wanted;
+  std::int64_t receives;
+};
+
+/// Messages and collectives each have an account of credit.
+inline constexpr std::size_t accounts = 2;
+constexpr std::size_t account_of(space_id space) { return is_collective(space) ? 1 : 0; }
+/// The credit that an unmatched message with so many bytes of data uses, its bookkeeping included.
+constexpr std::size_t cost_of(std::size_t data_size) { return data_size + 256; }
+
+}  // namespace colane::core::wire

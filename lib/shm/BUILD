@@ -1,0 +1,16 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "shm",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//lib/job:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//lib/base",
+        "//lib/link",
+        "//lib/sched",
+    ],
+)

@@ -1,0 +1,220 @@
+#include <colane/base/bulk_copy.hpp>
+#include <colane/shm/lane_link.hpp>
+
+#include <algorithm>
+
+namespace colane::shm {
+namespace {
+
+using links::frame_header;
+
+constexpr std::size_t slot_pointer_size = sizeof(std::uint32_t);
+
+}  // namespace
+
+lane_link::lane_link(lane_hub& hub, priority lane, outbound& own, unsigned doorbell_bit) noexcept
+    : link({.max_frame = slot_size, .maps = true}), hub_(hub), lane_(lane), doorbell_bit_(doorbell_bit), own_(own) {
+  out_.attach(own.rings[lane]);
+}
+
+void lane_link::join(const far_end& other) noexcept {
+  far_ = other;
+  in_.attach(other.sent->rings[lane_]);
+}
+
+void lane_link::listen(links::link_listener& listener) {
+  listener_ = &listener;
+  hub_.add(*this);
+}
+
+void lane_link::sever(bool peer_is_gone) noexcept {
+  broken_ = true;
+  if (std::exchange(listener_, nullptr) != nullptr) hub_.remove(*this);
+  if (out_.shared().flags.severed.exchange(1) == 0 && far_.rank != nullptr) call_reader();
+  reclaim_slots();
+  while (peer_is_gone && !lent_.empty()) hub_.return_slot(lent_.pop().slot);
+}
+
+std::byte* lane_link::reserve(std::size_t size) noexcept {
+  if (broken_) [[unlikely]]
+    return nullptr;
+  if (size > longest_inline) return reserve_slot();
+  std::byte* const room = out_.reserve(size);
+  return room != nullptr ? room : full();
+}
+
+std::byte* lane_link::reserve_slot() noexcept {
+  if (lent_.size() == slots_per_link) reclaim_slots();
+  std::byte* const pointer = lent_.size() < slots_per_link ? out_.reserve(slot_pointer_size) : nullptr;
+  const std::optional<std::uint32_t> slot = pointer != nullptr ? hub_.take_slot() : std::nullopt;
+  if (!slot) {
+    // With slots out, one will come back.
+    if (pointer != nullptr && lent_.empty()) fail("no shared memory is left for its messages");
+    return full();
+  }
+  hub_.activate(*this);
+  reserved_slot_ = *slot;
+  detail::store(pointer, *slot);
+  return hub_.slot_memory(*slot);
+}
+
+std::byte* lane_link::full() noexcept {
+  if (!std::exchange(blocked_, true)) blocked_at_ = out_.released();
+  hub_.activate(*this);
+  return nullptr;
+}
+
+links::ticket lane_link::commit(frame_header header) noexcept {
+  if (header.size() <= longest_inline) [[likely]] {
+    out_.commit(header.word(), header.size());
+  } else {
+    out_.commit(header.word(), slot_pointer_size);
+    lent_.push({out_.position(), reserved_slot_});
+  }
+  return 0;
+}
+
+void lane_link::flush() noexcept {
+  if (out_.publish()) call_reader();
+}
+
+inline void lane_link::call_reader() const noexcept {
+  if (out_.shared().flags.reader_is_quiet.load() != 0) [[unlikely]] {
+    far_.rank->shown().doorbells[lane_].bits.fetch_or(std::uint64_t{1} << far_.doorbell_bit);
+  }
+  far_.rank->wake_if_asleep();
+}
+
+links::posted lane_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
+  const std::size_t slice = detail::scheduler::slice_bytes / granule * granule;
+  return link::post(label, payload.first(std::min(payload.size(), slice)), granule);
+}
+
+links::posted lane_link::write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept {
+  const std::size_t size = std::min(source.size(), detail::scheduler::slice_bytes);
+  std::byte* const place = map(target, size);
+  if (place == nullptr) return {};
+  detail::copy_piece(place, source.first(size), total);
+  unmap();
+  return {.size = size};
+}
+
+std::byte* lane_link::map(links::remote_key memory, std::size_t size) noexcept {
+  if (broken_) return nullptr;
+  std::byte* const place = far_.heap->find(memory, size, heap_window_);
+  if (place == nullptr) {
+    fail("its buffers could not be mapped");
+    return nullptr;
+  }
+  // Either the peer's `sever` sees this, or we see its flag.
+  own_.touches_peer.store(1);
+  if (in_.shared().flags.severed.load() == 0) return place;
+  unmap();
+  return nullptr;
+}
+
+void lane_link::reclaim_slots() noexcept {
+  if (lent_.empty()) return;
+  out_.refresh();
+  while (!lent_.empty() && lent_.front().free_at <= out_.released()) hub_.return_slot(lent_.pop().slot);
+}
+
+bool lane_link::poll() noexcept {
+  std::uint64_t header = in_.peek();
+  if (header == 0) {
+    // Tidying up now keeps it off the path of the next message.
+    if (in_.unreleased() != 0) in_.release(std::memory_order_release);
+    return look_at_flags() || (blocked_ && look_for_room());
+  }
+  used_ = true;
+  do {
+    deliver(header);
+  } while (hub_.sched().turn_left() && (header = in_.peek()) != 0);
+  if (blocked_) look_for_room();
+  return true;
+}
+
+void lane_link::drain() noexcept {
+  // A peer that goes on sending cannot keep us here: one lap holds all that had arrived.
+  const std::uint64_t end = in_.position() + ring_size;
+  while (listener_ != nullptr && in_.position() < end && in_.peek() != 0) deliver(in_.peek());
+}
+
+inline void lane_link::deliver(std::uint64_t word) noexcept {
+  const frame_header header(word);
+  if (header.size() > longest_inline) return deliver_slot(header);
+  listener_->on_frame(header, in_.payload());
+  in_.advance(header.size());
+  if (in_.unreleased() >= ring_size / 4) [[unlikely]]
+    release_to_writer();
+}
+
+void lane_link::deliver_slot(frame_header header) noexcept {
+  const auto slot = detail::load<std::uint32_t>(in_.payload());
+  in_.advance(slot_pointer_size);
+  if (slot >= slots_per_pool || header.size() > slot_size) return fail("it sent a malformed record");
+  std::byte* const payload = far_.rank->shown().pools[static_cast<std::size_t>(lane_)][slot].data();
+  listener_->on_frame(header, payload);
+  // A store to a line that another core has only read is slow, so we take each line over before the sender refills it.
+  for (std::size_t at = 0; at < header.size(); at += cache_line) payload[at] = std::byte{0};
+  release_to_writer();
+}
+
+void lane_link::release_to_writer() noexcept {
+  in_.release(std::memory_order_seq_cst);
+  if (in_.shared().flags.writer_sleeps.load() != 0) far_.rank->wake_if_asleep();
+}
+
+inline bool lane_link::look_at_flags() noexcept {
+  auto& flags = in_.shared().flags;
+  if (flags.writer_sleeps.load() != 0) [[unlikely]] {
+    if (flags.writer_sleeps.exchange(0) != 0) far_.rank->wake_if_asleep();
+  }
+  if (flags.severed.load() != 0 && in_.peek() == 0) [[unlikely]]
+    fail("that rank closed it");
+  if (unreported_failure_ == nullptr) [[likely]]
+    return false;
+  listener_->on_broken(std::exchange(unreported_failure_, nullptr));
+  return true;
+}
+
+bool lane_link::look_for_room() noexcept {
+  out_.refresh();
+  if (out_.released() == blocked_at_) return false;
+  blocked_ = false;
+  listener_->on_room();
+  return true;
+}
+
+void lane_link::fail(const char* reason) noexcept {
+  if (std::exchange(broken_, true)) return;
+  unreported_failure_ = reason;
+  hub_.activate(*this);
+}
+
+bool lane_link::has_news() const noexcept { return in_.peek() != 0 || in_.shared().flags.severed.load() != 0; }
+
+bool lane_link::begin_polling() noexcept {
+  used_ = true;
+  if (polled_ || listener_ == nullptr) return false;
+  in_.shared().flags.reader_is_quiet.store(0, std::memory_order_relaxed);
+  return polled_ = true;
+}
+
+bool lane_link::end_polling_if_idle() noexcept {
+  if (std::exchange(used_, false) || blocked_ || unreported_failure_ != nullptr) return false;
+  reclaim_slots();
+  if (!lent_.empty()) return false;
+  release_to_writer();
+  in_.shared().flags.reader_is_quiet.store(1);
+  polled_ = false;
+  return !(has_news() && begin_polling());
+}
+
+void lane_link::announce_sleep(bool asleep) noexcept {
+  std::atomic<std::uint32_t>& flag = out_.shared().flags.writer_sleeps;
+  const std::uint32_t wanted = asleep && blocked_ ? 1 : 0;
+  if (flag.load(std::memory_order_relaxed) != wanted) flag.store(wanted);
+}
+
+}  // namespace colane::shm

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <colane/base/fifo.hpp>
+#include <colane/link/link.hpp>
+#include <colane/shm/lane_hub.hpp>
+#include <colane/shm/neighbour.hpp>
+#include <colane/shm/ring.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace colane::shm {
+
+/// One lane to one rank on this host: a ring each way, with long payloads in the sender's pool.
+class lane_link final : public links::link {
+ public:
+  /// Where the other end is. All of it outlives the link.
+  struct far_end {
+    outbound* sent = nullptr;
+    const neighbour* rank = nullptr;
+    heap_view* heap = nullptr;
+    unsigned doorbell_bit = 0;
+  };
+
+  lane_link(lane_hub& hub, priority lane, outbound& own, unsigned doorbell_bit) noexcept;
+  lane_link(const lane_link&) = delete;
+  lane_link& operator=(const lane_link&) = delete;
+  ~lane_link() = default;
+
+  void join(const far_end& other) noexcept;
+  void listen(links::link_listener& listener);
+  /// Tells the other end, and stops. Slots that the peer may still read stay out of the pool unless it is gone.
+  void sever(bool peer_is_gone) noexcept;
+
+  std::byte* reserve(std::size_t size) noexcept override;
+  links::ticket commit(links::frame_header header) noexcept override;
+  void flush() noexcept override;
+  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+  void drain() noexcept override;
+  std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override {
+    return far_.heap->expose(memory);
+  }
+  links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
+  std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
+  void unmap() noexcept override { own_.touches_peer.store(0, std::memory_order_release); }
+
+  // For the hub.
+
+  [[nodiscard]] unsigned doorbell_bit() const noexcept { return doorbell_bit_; }
+  bool poll() noexcept;
+  [[nodiscard]] bool has_news() const noexcept;
+  /// Returns false if the link was polled already.
+  bool begin_polling() noexcept;
+  bool end_polling_if_idle() noexcept;
+  void announce_sleep(bool asleep) noexcept;
+  void reclaim_slots() noexcept;
+
+ private:
+  struct lent_slot {
+    std::uint64_t free_at = 0;
+    std::uint32_t slot = 0;
+  };
+
+  std::byte* reserve_slot() noexcept;
+  std::byte* full() noexcept;
+  void call_reader() const noexcept;
+  void deliver(std::uint64_t header) noexcept;
+  void deliver_slot(links::frame_header header) noexcept;
+  void release_to_writer() noexcept;
+  bool look_at_flags() noexcept;
+  bool look_for_room() noexcept;
+  void fail(const char* reason) noexcept;
+
+  ring_reader in_;
+  ring_writer out_;
+  links::link_listener* listener_ = nullptr;
+  lane_hub& hub_;
+  far_end far_;
+  bool polled_ = false;
+  bool used_ = false;
+  bool blocked_ = false;
+  bool broken_ = false;
+  const char* unreported_failure_ = nullptr;
+  priority lane_;
+  unsigned doorbell_bit_;
+  std::uint32_t reserved_slot_ = 0;
+  std::uint64_t blocked_at_ = 0;
+  detail::fifo<lent_slot> lent_;
+  outbound& own_;
+  detail::bytes heap_window_;
+};
+
+}  // namespace colane::shm

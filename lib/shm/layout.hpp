@@ -1,0 +1,64 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/priority.hpp>
+#include <colane/sched/scheduler.hpp>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+/// What lies in shared memory. All of it starts as zeros.
+namespace colane::shm {
+
+using detail::cache_line;
+
+/// Processors fetch lines in pairs, so words that different cores write stand this far apart.
+inline constexpr std::size_t apart = 2 * cache_line;
+
+inline constexpr std::size_t ring_size = 16384;
+/// A longer payload goes into a slot of the sender's pool, and the ring only points at it.
+inline constexpr std::size_t longest_inline = 1024 + cache_line;
+inline constexpr std::size_t slot_size = detail::scheduler::slice_bytes + cache_line;
+/// The cap on a link's bulk in flight.
+inline constexpr std::size_t slots_per_link = 16;
+/// Address space only: a slot takes memory when it is first needed.
+inline constexpr std::size_t slots_per_pool = 8192;
+
+/// One direction of one lane.
+///
+/// A record is a frame header and its payload, padded to 8 bytes. The records of a batch follow each other, and a zero
+/// word sends the reader on to the next line, where the next batch begins. A batch's first header is written last, so
+/// the reader needs to watch only that word, which it zeroed a lap before.
+struct ring {
+  struct alignas(apart) {
+    std::atomic<std::uint32_t> reader_is_quiet;  ///< The reader no longer polls: ring its doorbell.
+    std::atomic<std::uint32_t> writer_sleeps;    ///< The writer sleeps until there is room.
+    std::atomic<std::uint32_t> severed;          ///< The writer has broken the link.
+  } flags;
+  alignas(apart) std::atomic<std::uint64_t> released;  ///< Bytes that the reader has done with, ever.
+  /// The last record of a lap may run on past the end.
+  alignas(apart) std::array<std::byte, ring_size + longest_inline + cache_line> records;
+};
+
+/// What one end of a link pair sends on.
+struct outbound {
+  per_lane<ring> rings;
+  alignas(apart) std::atomic<std::uint32_t> touches_peer;  ///< This end is copying to or from the peer's buffer.
+};
+
+struct alignas(apart) doorbell {
+  std::atomic<std::uint64_t> bits;
+};
+
+/// What a rank shows to all its peers.
+struct station {
+  using pool = std::array<std::array<std::byte, slot_size>, slots_per_pool>;
+
+  per_lane<doorbell> doorbells;
+  alignas(apart) std::atomic<std::uint32_t> sleeps;
+  alignas(4096) std::array<pool, 2> pools;
+};
+
+}  // namespace colane::shm

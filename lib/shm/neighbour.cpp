@@ -1,0 +1,51 @@
+#include <colane/base/error.hpp>
+#include <colane/link/shared_heap.hpp>
+#include <colane/shm/neighbour.hpp>
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace colane::shm {
+
+neighbour::neighbour(const descriptor& station_file, descriptor alarm)
+    : mapping_(map_whole(station_file, sizeof(station))),
+      station_(reinterpret_cast<station*>(mapping_->memory().data())),
+      alarm_(std::move(alarm)) {}
+
+void neighbour::wake() const noexcept {
+  if (station_->sleeps.exchange(0) != 0) ::eventfd_write(alarm_.get(), 1);
+}
+
+heap_view::heap_view(descriptor file)
+    : file_(std::move(file)), own_(facts_of(file_).identity == facts_of(links::shared_heap::share()).identity) {}
+
+// A key is the owner's address, and what to add to that to get the offset in its file.
+std::optional<links::remote_key> heap_view::expose(detail::const_bytes memory) const noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  if (own_) return links::remote_key{.address = address};
+  const std::optional<links::shared_heap::region> region = links::shared_heap::find(memory);
+  if (!region) return std::nullopt;
+  return links::remote_key{address, region->file_offset - reinterpret_cast<std::uintptr_t>(region->memory.data())};
+}
+
+std::byte* heap_view::find(links::remote_key memory, std::size_t size, detail::bytes& window) noexcept {
+  if (own_) return reinterpret_cast<std::byte*>(memory.address);  // NOLINT(*-int-to-ptr)
+  const std::uint64_t offset = memory.address + memory.secret;
+  if (offset + size > window.size()) {
+    constexpr std::size_t shortest = std::size_t{64} << 20;
+    const std::scoped_lock lock(mutex_);
+    try {
+      if (mappings_.empty() || offset + size > mappings_.back().memory().size()) {
+        mappings_.emplace_back(file_, std::max(shortest, std::bit_ceil(offset + size)));
+      }
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+    window = mappings_.back().memory();
+  }
+  return window.data() + offset;
+}
+
+}  // namespace colane::shm

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/link/link.hpp>
+#include <colane/shm/layout.hpp>
+#include <colane/shm/shared_file.hpp>
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace colane::shm {
+
+/// A rank on this host: its station, and the means to wake it. All ranks of a process that link to it share one.
+class neighbour {
+ public:
+  neighbour(const descriptor& station_file, descriptor alarm);
+
+  [[nodiscard]] station& shown() const noexcept { return *station_; }
+
+  /// Call after a sequentially consistent write of what the rank may be waiting for.
+  void wake_if_asleep() const noexcept {
+    if (station_->sleeps.load() != 0) [[unlikely]]
+      wake();
+  }
+
+ private:
+  void wake() const noexcept;
+
+  std::shared_ptr<mapping> mapping_;
+  station* station_;
+  descriptor alarm_;
+};
+
+/// The buffers of a process on this host, as this process sees them. Threads share it.
+class heap_view {
+ public:
+  explicit heap_view(descriptor file);
+
+  /// Between threads, any memory can be exposed.
+  [[nodiscard]] std::optional<links::remote_key> expose(detail::const_bytes memory) const noexcept;
+  /// Where exposed memory is in this process, or null. `window` is the caller's cache of the last answer.
+  std::byte* find(links::remote_key memory, std::size_t size, detail::bytes& window) noexcept;
+
+ private:
+  descriptor file_;
+  bool own_;
+  std::mutex mutex_;
+  std::list<mapping> mappings_;  // each twice as long as the one before, which may still be in use
+};
+
+}  // namespace colane::shm

@@ -1,0 +1,151 @@
+#include <colane/base/error.hpp>
+#include <colane/link/shared_heap.hpp>
+#include <colane/shm/lane_hub.hpp>
+#include <colane/shm/lane_link.hpp>
+#include <colane/shm/neighbour.hpp>
+#include <colane/shm/transport.hpp>
+
+#include <sys/eventfd.h>
+
+#include <cerrno>
+
+namespace colane::shm {
+namespace {
+
+/// The order of an introduction's descriptors. Its details are one byte, the doorbell bit.
+enum file : std::uint8_t { rings_file, station_file, alarm_file, heap_file, file_count };
+
+class transport final : public links::transport, private detail::event_source, private detail::descriptor_watcher {
+ public:
+  explicit transport(detail::scheduler& sched)
+      : sched_(sched),
+        file_(make_file("colane-station", sizeof(station))),
+        mapping_(map_whole(file_, sizeof(station))),
+        station_(*reinterpret_cast<station*>(mapping_->memory().data())),
+        alarm_(descriptor::checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "making an eventfd")),
+        normal_(sched, file_, station_, priority::normal),
+        high_(sched, file_, station_, priority::high) {
+    if (!back(file_, 0, offsetof(station, pools))) throw detail::os_error("allocating shared memory", errno);
+  }
+
+  transport(const transport&) = delete;
+  transport& operator=(const transport&) = delete;
+
+  ~transport() override {
+    if (opened_ == 0) return;
+    sched_.remove_source(*this);
+    sched_.system().unwatch(alarm_.get());
+  }
+
+  std::unique_ptr<links::link_offer> open() override;
+
+  lane_hub& hub(priority lane) noexcept { return lane == priority::high ? high_ : normal_; }
+  [[nodiscard]] const descriptor& file() const noexcept { return file_; }
+  [[nodiscard]] const descriptor& alarm() const noexcept { return alarm_; }
+
+ private:
+  bool poll(priority lane) noexcept override { return hub(lane).poll(); }
+  void arm() noexcept override { announce_sleep(true); }
+  void disarm() noexcept override { announce_sleep(false); }
+
+  void announce_sleep(bool asleep) noexcept {
+    station_.sleeps.store(asleep ? 1 : 0);
+    for (const priority lane : lanes) hub(lane).announce_sleep(asleep);
+  }
+
+  void readable() noexcept override {
+    eventfd_t count = 0;
+    ::eventfd_read(alarm_.get(), &count);
+  }
+
+  detail::scheduler& sched_;
+  descriptor file_;
+  std::shared_ptr<mapping> mapping_;
+  station& station_;
+  descriptor alarm_;
+  lane_hub normal_;
+  lane_hub high_;
+  std::uint64_t opened_ = 0;
+};
+
+class pair final : public links::link_offer {
+ public:
+  pair(transport& owner, unsigned doorbell_bit)
+      : owner_(owner),
+        file_(make_file("colane-rings", sizeof(outbound))),
+        own_mapping_(map_whole(file_, sizeof(outbound))),
+        normal_(owner.hub(priority::normal), priority::normal, outbound_in(*own_mapping_), doorbell_bit),
+        high_(owner.hub(priority::high), priority::high, outbound_in(*own_mapping_), doorbell_bit) {
+    if (!back(file_, 0, sizeof(outbound))) throw detail::os_error("allocating shared memory", errno);
+  }
+
+  pair(const pair&) = delete;
+  pair& operator=(const pair&) = delete;
+  ~pair() override { sever(false); }
+
+  [[nodiscard]] links::introduction introduce() const override {
+    links::introduction mine{.details = {static_cast<std::byte>(high_.doorbell_bit())}};
+    mine.descriptors.resize(file_count);
+    mine.descriptors[rings_file] = file_.duplicate();
+    mine.descriptors[station_file] = owner_.file().duplicate();
+    mine.descriptors[alarm_file] = owner_.alarm().duplicate();
+    mine.descriptors[heap_file] = links::shared_heap::share();
+    return mine;
+  }
+
+  void join(links::introduction theirs) override {
+    std::vector<descriptor>& files = theirs.descriptors;
+    if (theirs.details.size() != 1 || files.size() != file_count) {
+      throw error(errc::refused, "the peer's shared memory could not be passed to this process");
+    }
+    far_mapping_ = map_whole(files[rings_file], sizeof(outbound));
+    neighbour_ = once_per_file<neighbour>(files[station_file], [&] {
+      return std::make_shared<neighbour>(files[station_file], std::move(files[alarm_file]));
+    });
+    heap_ = once_per_file<heap_view>(files[heap_file],
+                                     [&] { return std::make_shared<heap_view>(std::move(files[heap_file])); });
+    const lane_link::far_end other{&outbound_in(*far_mapping_), neighbour_.get(), heap_.get(),
+                                   static_cast<unsigned>(theirs.details[0]) % lane_hub::doorbell_bits};
+    for (const priority which : lanes) lane(which).join(other);
+  }
+
+  lane_link& lane(priority which) noexcept override { return which == priority::high ? high_ : normal_; }
+
+  void listen(per_lane<links::link_listener*> listeners) override {
+    file_ = {};
+    for (const priority which : lanes) lane(which).listen(*listeners[which]);
+  }
+
+  bool sever(bool peer_is_gone) noexcept override {
+    for (const priority which : lanes) lane(which).sever(peer_is_gone);
+    return peer_is_gone || !far_mapping_ || outbound_in(*far_mapping_).touches_peer.load() == 0;
+  }
+
+ private:
+  static outbound& outbound_in(const mapping& mapped) { return *reinterpret_cast<outbound*>(mapped.memory().data()); }
+
+  transport& owner_;
+  descriptor file_;
+  std::shared_ptr<mapping> own_mapping_;
+  std::shared_ptr<mapping> far_mapping_;
+  std::shared_ptr<neighbour> neighbour_;
+  std::shared_ptr<heap_view> heap_;
+  lane_link normal_;
+  lane_link high_;
+};
+
+std::unique_ptr<links::link_offer> transport::open() {
+  if (opened_ == 0) {
+    sched_.system().watch(alarm_.get(), *this);
+    sched_.add_source(*this);
+  }
+  return std::make_unique<pair>(*this, static_cast<unsigned>(opened_++ % lane_hub::doorbell_bits));
+}
+
+}  // namespace
+
+std::unique_ptr<links::transport> make_transport(detail::scheduler& sched) {
+  return std::make_unique<transport>(sched);
+}
+
+}  // namespace colane::shm
