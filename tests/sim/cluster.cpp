@@ -1,0 +1,227 @@
+#include "tests/sim/cluster.hpp"
+
+#include <colane/base/log.hpp>
+#include <colane/coll/world.hpp>
+
+#include "tests/sim/connector.hpp"
+#include "tests/sim/processor.hpp"
+
+#include <cstdlib>
+#include <numeric>
+
+namespace colane::sim {
+namespace {
+
+std::optional<std::uint64_t> seed_of_last_run;
+
+std::string replay_hint(std::uint64_t seed) { return "replay with SIM_SEEDS=" + std::to_string(seed); }
+
+std::string text_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& failure) {
+    return failure.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+}  // namespace
+
+/// One rank, and the waiter of its outermost task.
+class cluster::node final : private detail::waiter {
+ public:
+  enum class fate : std::uint8_t { running, left, failed, killed };
+
+  node(cluster& home, int rank)
+      : cpu(home.time_, home.job_.settings, [this] { after_step(); }),
+        wires(home.time_, home.network_, cpu, rank),
+        word(home.time_, home.network_, cpu, wires, rank, home.connectors_),
+        home_(home),
+        rank_(rank) {
+    sched = &cpu.sched();
+    owner = this;
+    endpoint_.emplace(*sched, word, rank, static_cast<int>(home.job_.places.size()), home.job_.limits);
+    word.listen(*endpoint_);
+  }
+
+  void start(const program& main, const coll::shared_places& places) {
+    life_.emplace(live(main, places));
+    sched->schedule(beginning_, priority::normal);
+    cpu.occupy(home_.time_.random.around(home_.network_.control_delay));
+    cpu.wake();
+  }
+
+  void end(fate how) {
+    if (state != fate::running) return;
+    state = how;
+    --home_.running_;
+    cpu.halt();
+    if (how != fate::left) wires.cut_off();
+    word.leave(how != fate::left);
+  }
+
+  /// Unwinds a rank that was stopped in mid-run. Returns false if it will not end, and so cannot be destroyed.
+  bool bury() {
+    end(fate::killed);
+    if (!endpoint_) return true;
+    for (int peer = 0; peer < endpoint_->size(); ++peer) {
+      if (peer != rank_) endpoint_->on_lost(peer, error(errc::peer_failed, "the simulation is over", peer));
+    }
+    beginning_.unlink();
+    cancelled = true;
+    if (busy_) life_->cancel();
+    for (int steps = 0; busy_ && steps < 1'000'000; ++steps) {
+      if (cpu.step()) continue;
+      if (sched->timers().empty()) break;
+      cpu.occupy(sched->timers().earliest() - cpu.now());
+    }
+    if (!busy_) dismantle();
+    return !busy_;
+  }
+
+  processor cpu;
+  transport wires;
+  connector word;
+  fate state = fate::running;
+  std::exception_ptr uncaught;
+
+ private:
+  task<> live(const program& main, coll::shared_places places) {
+    {
+      const team world = coll::make_world(*endpoint_, std::move(places), home_.job_.settings);
+      task<> work = main(world);
+      co_await work;
+    }
+    co_await endpoint_->close();
+  }
+
+  void begin() noexcept { busy_ = life_->start(*this) == detail::progress::pending; }
+  void finished(detail::progress /*outcome*/, detail::urgency /*when*/) noexcept override { busy_ = false; }
+
+  void after_step() {
+    wires.check_after_step();
+    uncaught = sched->take_failure();
+    if (!uncaught && (busy_ || beginning_.linked())) return;
+    try {
+      if (!busy_) life_->result();
+    } catch (...) {
+      uncaught = std::current_exception();
+    }
+    if (uncaught) home_.failed_.push_back(rank_);
+    end(uncaught ? fate::failed : fate::left);
+    if (!busy_) dismantle();
+  }
+
+  void dismantle() {
+    life_.reset();
+    endpoint_.reset();
+    word.drop_unjoined();
+  }
+
+  cluster& home_;
+  int rank_;
+  bool busy_ = false;
+  std::optional<core::endpoint> endpoint_;
+  std::optional<task<>> life_;
+  detail::member_step<node, &node::begin> beginning_{*this};
+};
+
+cluster::cluster(setup job)
+    : job_(std::move(job)), network_(job_.network.value_or(conditions::drawn_from(job_.seed))), time_(job_.seed) {
+  if (job_.places.empty()) {
+    for (int rank = 0; rank < job_.ranks; ++rank) job_.places.push_back({.core = rank});
+  }
+  running_ = job_.places.size();
+  for (int rank = 0; rank < static_cast<int>(running_); ++rank) {
+    connectors_.push_back(&nodes_.emplace_back(std::make_unique<node>(*this, rank))->word);
+  }
+}
+
+cluster::~cluster() = default;
+
+void cluster::kill(int rank, nanoseconds when) {
+  time_.at(time_point(when), [&victim = node_of(rank)] { victim.end(node::fate::killed); });
+}
+
+void cluster::freeze(int rank, nanoseconds when, nanoseconds duration) {
+  time_.at(time_point(when), [&victim = node_of(rank), duration] { victim.cpu.occupy(duration); });
+}
+
+bool cluster::killed(int rank) const { return node_of(rank).state == node::fate::killed; }
+
+const traffic& cluster::sent_by(int rank) const { return node_of(rank).wires.sent(); }
+
+void cluster::run(const program& main) {
+  try_run(main);
+  if (!failed_.empty()) throw failure(report("an error was not caught"));
+}
+
+std::vector<std::exception_ptr> cluster::try_run(const program& main) {
+  seed_of_last_run = job_.seed;
+  const auto places = std::make_shared<const std::vector<coll::place>>(job_.places);
+  for (const auto& each : nodes_) each->start(main, places);
+  std::string trouble = simulate();
+  std::vector<std::exception_ptr> uncaught;
+  bool stuck = false;
+  for (const auto& each : nodes_) each->end(node::fate::killed);
+  for (const auto& each : nodes_) {
+    uncaught.push_back(each->uncaught);
+    if (each->bury()) continue;
+    stuck = true;
+    if (trouble.empty()) trouble = "killed rank " + std::to_string(uncaught.size() - 1) + " ignores being cancelled";
+  }
+  if (trouble.empty()) return uncaught;
+  trouble = report(trouble);
+  if (stuck) {
+    // Destroying a pending operation is an error of its own, which would hide this one.
+    for (auto& each : nodes_) static_cast<void>(each.release());
+  }
+  throw failure(trouble);
+}
+
+std::string cluster::simulate() {
+  std::string trouble;
+  for (std::uint64_t events = 0; running_ > 0 && trouble.empty(); ++events) {
+    if (!time_.advance()) trouble = "deadlock";
+    if (events > job_.event_limit || elapsed() > job_.time_limit) trouble = "no end in sight";
+    if (!time_.violation().empty()) return time_.violation();
+  }
+  if (trouble.empty()) return {};
+  trouble += "; these ranks have not ended:";
+  for (int rank = 0; rank < static_cast<int>(nodes_.size()); ++rank) {
+    if (node_of(rank).state == node::fate::running) trouble += " " + std::to_string(rank);
+  }
+  return trouble;
+}
+
+std::string cluster::report(std::string trouble) const {
+  if (!failed_.empty()) {
+    trouble += "\nrank " + std::to_string(failed_[0]) + " failed first: " + text_of(node_of(failed_[0]).uncaught);
+  }
+  return trouble + "\nafter " + std::to_string(elapsed().count()) + " ns with " + std::to_string(nodes_.size()) +
+         " ranks (" + network_.describe() + "); " + replay_hint(job_.seed);
+}
+
+void compute(nanoseconds duration) { processor::current().occupy(duration); }
+
+std::vector<std::uint64_t> seeds(std::uint64_t count) {
+  std::uint64_t first = 1;
+  std::uint64_t last = count;
+  if (const char* const chosen = std::getenv("SIM_SEEDS")) {
+    const std::string range = chosen;
+    first = std::stoull(range);
+    last = std::stoull(range.substr(range.find('-') + 1));
+    if (last < first) throw failure("SIM_SEEDS names no seed");
+  }
+  std::vector<std::uint64_t> all(last - first + 1);
+  std::iota(all.begin(), all.end(), first);
+  return all;
+}
+
+}  // namespace colane::sim
+
+// AddressSanitizer calls this before its report.
+extern "C" void __asan_on_error() {  // NOLINT(readability-identifier-naming)
+  if (const auto seed = colane::sim::seed_of_last_run) colane::detail::log(colane::sim::replay_hint(*seed));
+}

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <colane/base/options.hpp>
+#include <colane/coll/place.hpp>
+#include <colane/coll/team.hpp>
+#include <colane/core/endpoint.hpp>
+#include <colane/sched/task.hpp>
+
+#include "tests/sim/conditions.hpp"
+#include "tests/sim/timeline.hpp"
+#include "tests/sim/transport.hpp"
+
+#include <chrono>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace colane::sim {
+
+class connector;
+
+/// A simulated job. The same setup and program give the same run.
+struct setup {
+  /// Ranks on one host, if `places` is empty.
+  int ranks = 2;
+  std::uint64_t seed = 1;
+  /// One for each rank.
+  std::vector<coll::place> places{};
+  options settings{};
+  core::endpoint_limits limits{};
+  /// By default they are drawn from the seed.
+  std::optional<conditions> network{};
+  /// A run that needs more virtual time, or more events, has hung.
+  nanoseconds time_limit = std::chrono::minutes(30);
+  std::uint64_t event_limit = 50'000'000;
+};
+
+/// A run went wrong. The text gives the seed.
+class failure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Runs the ranks of a job on this thread, on a virtual clock: the production scheduler, core and collectives over
+/// simulated links. It runs once.
+class cluster {
+ public:
+  using program = std::function<task<>(team)>;
+
+  explicit cluster(setup job);
+  cluster(const cluster&) = delete;
+  cluster& operator=(const cluster&) = delete;
+  ~cluster();
+
+  /// Like SIGKILL, `when` after the start; from inside the run, a time that has passed means after the present step.
+  /// Once all other ranks have ended, the victim's task is cancelled, so that its memory is freed.
+  void kill(int rank, nanoseconds when = {});
+  /// Like SIGSTOP, and SIGCONT after `duration`.
+  void freeze(int rank, nanoseconds when, nanoseconds duration);
+
+  /// Runs `main` on every rank, and then closes the rank's endpoint. Throws `failure` for a deadlock, a broken contract
+  /// of a link or connector, and the first error that a rank does not catch.
+  void run(const program& main);
+  /// The same, but gives each rank's uncaught error, or null. To its peers such a rank has died.
+  std::vector<std::exception_ptr> try_run(const program& main);
+
+  /// Virtual time since the start.
+  [[nodiscard]] nanoseconds elapsed() const { return time_.now() - time_point(); }
+  /// Whether the rank was killed before it ended.
+  [[nodiscard]] bool killed(int rank) const;
+  [[nodiscard]] const traffic& sent_by(int rank) const;
+
+ private:
+  class node;
+
+  [[nodiscard]] std::string report(std::string trouble) const;
+  [[nodiscard]] node& node_of(int rank) const { return *nodes_.at(static_cast<std::size_t>(rank)); }
+  std::string simulate();
+
+  setup job_;
+  conditions network_;
+  timeline time_;
+  std::vector<connector*> connectors_;
+  std::vector<std::unique_ptr<node>> nodes_;
+  std::size_t running_ = 0;
+  std::vector<int> failed_;
+};
+
+/// For a simulated rank's task: holds its core for so long, as user code between two awaits would.
+void compute(nanoseconds duration);
+
+/// The seeds 1 to `count`, or those that `SIM_SEEDS` names, as `7` or as `1-100000`.
+std::vector<std::uint64_t> seeds(std::uint64_t count);
+
+}  // namespace colane::sim

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <colane/base/priority.hpp>
+
+#include "tests/sim/timeline.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace colane::sim {
+
+/// What the simulated network is like. The defaults are a quick, roomy network that can do nothing but copy frames.
+struct conditions {
+  per_lane<nanoseconds> delay{nanoseconds(1000), nanoseconds(1000)};
+  /// Of word between connectors: a step of link set-up, a notice, or the news of a loss.
+  nanoseconds control_delay{10'000};
+  std::size_t max_frame = 16384;
+  /// Bytes that a link takes before it is full.
+  std::size_t capacity = 262144;
+  /// Like TCP: half of the capacity leaves only while the sender polls, and payloads may be read into place.
+  bool tickets = false;
+  /// Like verbs: posts and writes borrow their source, and what is in flight is lost with its sender.
+  bool borrows = false;
+  /// Memory of `colane::buffer` can be exposed and written to.
+  bool writes = false;
+  /// With `writes`: it can also be mapped.
+  bool maps = false;
+  /// Whether a link breaks when its other end dies or is destroyed. It always does with `tickets` or `borrows`.
+  bool hangs_up = false;
+  /// Link set-up first joins a pair that the peer cannot join.
+  bool false_starts = false;
+
+  static conditions drawn_from(std::uint64_t seed);
+  [[nodiscard]] bool tells_of_loss() const { return hangs_up || tickets || borrows; }
+  [[nodiscard]] std::string describe() const;
+};
+
+}  // namespace colane::sim

@@ -1,0 +1,102 @@
+#include "tests/sim/connector.hpp"
+
+#include <algorithm>
+#include <string>
+
+namespace colane::sim {
+
+connector::connector(timeline& time, const conditions& network, processor& cpu, transport& wires, int rank,
+                     const std::vector<connector*>& everyone)
+    : time_(time),
+      network_(network),
+      cpu_(cpu),
+      wires_(wires),
+      rank_(rank),
+      everyone_(everyone),
+      distance_(time.random.around(network.control_delay)) {}
+
+void connector::tell(int peer, std::function<void(connector&)> word) {
+  connector& other = *everyone_[static_cast<std::size_t>(peer)];
+  if (other.core_ == nullptr) return;
+  last_sent_ = std::max(last_sent_, cpu_.now() + time_.random.around(network_.control_delay));
+  time_.at(last_sent_ + other.distance_, [&other, word = std::move(word)]() mutable {
+    if (other.core_ == nullptr) return;
+    other.heard_.push_back(std::move(word));
+    other.cpu_.sched().schedule(other.hearing_, priority::high);
+    other.cpu_.wake();
+  });
+}
+
+void connector::hear_next() noexcept {
+  if (heard_.empty()) return;
+  const std::function<void(connector&)> word = std::move(heard_.front());
+  heard_.pop_front();
+  word(*this);
+  if (!heard_.empty()) cpu_.sched().schedule(hearing_, priority::high);
+}
+
+void connector::connect(int peer) {
+  const bool other_rank = peer != rank_ && static_cast<std::size_t>(peer) < everyone_.size();
+  time_.require(other_rank, rank_, "links are made to other ranks of the job");
+  if (!other_rank || core_ == nullptr || !handshakes_.try_emplace(peer).second) return;
+  connector& other = *everyone_[static_cast<std::size_t>(peer)];
+  if (other.core_ == nullptr) return;  // word of its leaving is on the way
+  std::tie(handshakes_[peer].unjoined, other.handshakes_[rank_].unjoined) = wires_.pair_with(other.wires_);
+  if (network_.false_starts) {
+    tell(rank_, [peer](connector& self) {
+      if (!self.handshakes_[peer].lost) self.core_->on_joined(peer, self.wires_.loose_end());
+    });
+  }
+  tell(rank_, [peer](connector& self) { self.join(peer); });
+  tell(peer, [from = rank_](connector& hearer) { hearer.join(from); });
+}
+
+void connector::join(int peer) {
+  if (handshakes_[peer].lost) return;
+  core_->on_joined(peer, std::move(handshakes_[peer].unjoined));
+  tell(peer, [from = rank_](connector& hearer) { hearer.advance(from, &handshake::peer_joined); });
+  advance(peer, &handshake::joined);
+}
+
+void connector::advance(int peer, bool handshake::* stage) {
+  handshake& state = handshakes_[peer];
+  state.*stage = true;
+  if (!state.linked()) return;
+  wires_.allow_sending(peer);
+  core_->on_linked(peer);
+}
+
+bool connector::linked_with(int peer) const {
+  const auto found = handshakes_.find(peer);
+  return found != handshakes_.end() && found->second.linked();
+}
+
+void connector::announce(std::span<const int> peers, detail::const_bytes notice) {
+  if (core_ == nullptr) return;
+  for (const int peer : peers) {
+    if (peer == rank_) continue;
+    tell(peer, [from = rank_, copy = std::vector(notice.begin(), notice.end())](connector& hearer) {
+      hearer.core_->on_notice(from, copy);
+    });
+  }
+}
+
+void connector::leave(bool died) {
+  core_ = nullptr;
+  heard_.clear();
+  for (int peer = 0; peer < static_cast<int>(everyone_.size()); ++peer) {
+    if (!died && linked_with(peer)) continue;
+    tell(peer, [from = rank_, died](connector& hearer) {
+      hearer.handshakes_[from].lost = true;
+      const std::string text = "rank " + std::to_string(from) + (died ? " has died" : " has finished");
+      hearer.core_->on_lost(from, error(died ? errc::peer_failed : errc::peer_closed, text, from));
+    });
+  }
+}
+
+link_info connector::describe(int peer) const {
+  if (peer == rank_) return {.transport = "self", .why = "it is this rank", .linked = true};
+  return {.transport = "sim", .why = "the job is simulated", .linked = linked_with(peer)};
+}
+
+}  // namespace colane::sim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <colane/link/connector.hpp>
+#include <colane/sched/runnable.hpp>
+
+#include "tests/sim/conditions.hpp"
+#include "tests/sim/processor.hpp"
+#include "tests/sim/timeline.hpp"
+#include "tests/sim/transport.hpp"
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+namespace colane::sim {
+
+/// One rank's simulated connector. Word from one rank to another keeps its order, and takes effect in a step of the
+/// rank that hears it.
+class connector final : public links::connector {
+ public:
+  /// `everyone` will hold the connectors of all ranks.
+  connector(timeline& time, const conditions& network, processor& cpu, transport& wires, int rank,
+            const std::vector<connector*>& everyone);
+  connector(const connector&) = delete;
+  connector& operator=(const connector&) = delete;
+  ~connector() = default;
+
+  void listen(links::connector_listener& core) { core_ = &core; }
+  /// The rank has closed its endpoint, or has died. It hears nothing more.
+  void leave(bool died);
+  /// Destroys the link pairs that the core never got.
+  void drop_unjoined() { handshakes_.clear(); }
+
+  void connect(int peer) override;
+  void announce(std::span<const int> peers, detail::const_bytes notice) override;
+  [[nodiscard]] link_info describe(int peer) const override;
+
+ private:
+  struct handshake {
+    transport::pair_ptr unjoined;
+    bool joined = false;
+    bool peer_joined = false;
+    bool lost = false;
+
+    [[nodiscard]] bool linked() const { return joined && peer_joined; }
+  };
+
+  /// Has `peer` run `word` with its own connector.
+  void tell(int peer, std::function<void(connector&)> word);
+  void hear_next() noexcept;
+  void join(int peer);
+  void advance(int peer, bool handshake::* stage);
+  [[nodiscard]] bool linked_with(int peer) const;
+
+  timeline& time_;
+  const conditions& network_;
+  processor& cpu_;
+  transport& wires_;
+  int rank_;
+  const std::vector<connector*>& everyone_;
+  links::connector_listener* core_ = nullptr;
+  nanoseconds distance_;
+  time_point last_sent_;
+  std::map<int, handshake> handshakes_;
+  std::deque<std::function<void(connector&)>> heard_;
+  detail::member_step<connector, &connector::hear_next> hearing_{*this};
+};
+
+}  // namespace colane::sim

@@ -1,0 +1,249 @@
+#include "tests/sim/link_end.hpp"
+
+#include <colane/link/shared_heap.hpp>
+
+#include <algorithm>
+#include <cstring>
+
+namespace colane::sim {
+
+using links::const_bytes;
+using links::frame_header;
+using links::ticket;
+
+link_end::link_end(transport& home, priority lane, int peer)
+    : link({.max_frame = home.network_.max_frame, .maps = home.network_.maps}), home_(home), lane_(lane), peer_(peer) {}
+
+template <class Call>
+void link_end::tell(Call call) {
+  ++home_.callbacks_;
+  call(*listener_);
+  --home_.callbacks_;
+}
+
+bool link_end::has_room(std::size_t size) {
+  home_.require(may_send_ || !open(), "nothing is sent before on_linked");
+  home_.require(!reserved_, "a commit comes next after a reserve");
+  if (open() && (taken_ == 0 || taken_ + size <= network().capacity)) return true;
+  said_full_ = true;
+  return false;
+}
+
+std::byte* link_end::reserve(std::size_t size) noexcept {
+  home_.require(size <= abilities().max_frame, "no more than max_frame is reserved");
+  if (!has_room(size)) return nullptr;
+  reserved_.emplace(size);
+  reserved_->reserve(1);  // room for nothing is not null
+  return reserved_->data();
+}
+
+ticket link_end::commit(frame_header header) noexcept {
+  home_.require(reserved_ && reserved_->size() == header.size(), "a commit has the size that was reserved");
+  if (!reserved_) return 0;
+  return queue({.header = header, .content = *std::exchange(reserved_, std::nullopt)});
+}
+
+links::posted link_end::post(std::uint64_t label, const_bytes payload, std::size_t granule) noexcept {
+  const bool divides = granule != 0 && granule <= 1024 && payload.size() % granule == 0;
+  home_.require(divides, "a post's granule divides its size, and is at most 1024");
+  if (!divides) return {};
+  if (!network().borrows) return link::post(label, payload, granule);
+  const std::size_t size = std::min(payload.size(), abilities().max_frame / granule * granule);
+  if (!has_room(size)) return {};
+  return {size,
+          queue({.header = {label, size}, .content = {payload.data(), payload.data() + size}, .lent = payload.data()})};
+}
+
+ticket link_end::finish() noexcept {
+  if (!open() || (!network().tickets && !network().borrows)) return 0;
+  return queue({.what = parcel::kind::finish});
+}
+
+std::optional<links::remote_key> link_end::expose(const_bytes memory) noexcept {
+  if (!network().writes || !links::shared_heap::find(memory)) return std::nullopt;
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  return links::remote_key{.address = address, .secret = address + memory.size()};
+}
+
+std::byte* link_end::address_of(links::remote_key memory, std::size_t size) {
+  const bool inside = network().writes && memory.address + size <= memory.secret;
+  home_.require(inside, "only what the peer exposed is written or mapped");
+  return inside ? reinterpret_cast<std::byte*>(memory.address) : nullptr;
+}
+
+links::posted link_end::write(links::remote_key target, const_bytes source, std::size_t /*total*/) noexcept {
+  std::byte* const address = address_of(target, source.size());
+  const const_bytes piece = source.first(std::min(source.size(), abilities().max_frame * 2));
+  if (address == nullptr || !has_room(piece.size())) return {};
+  if (network().borrows) {
+    return {piece.size(), queue({.what = parcel::kind::write,
+                                 .content = {piece.data(), piece.data() + piece.size()},
+                                 .lent = piece.data(),
+                                 .target = address})};
+  }
+  home_.sent_.bytes[lane_] += piece.size();
+  if (!other_->released_) detail::copy_bytes(address, piece);
+  return {piece.size(), 0};
+}
+
+std::byte* link_end::map(links::remote_key memory, std::size_t size) noexcept {
+  home_.require(network().maps, "only a link that says so is asked to map");
+  std::byte* const address = open() && !other_->severed_ ? address_of(memory, size) : nullptr;
+  if (address != nullptr) ++home_.mappings_;
+  return address;
+}
+
+ticket link_end::queue(parcel next) {
+  if (next.what == parcel::kind::frame) {
+    const std::uint64_t word = next.header.word();
+    home_.require(word != 0 && (word & frame_header::transport_bit) == 0,
+                  "a header is not 0, and has no transport bit");
+    ++home_.sent_.frames[lane_];
+  }
+  home_.sent_.bytes[lane_] += next.content.size();
+  taken_ += next.weight();
+  const bool may_wait = network().tickets && (taken_ > window() || home_.time_.random.one_in(2));
+  if (may_wait || next.settles_on_landing()) {
+    next.mark = ++issued_;
+    unsettled_.insert(next.mark);
+  }
+  ++unflushed_;
+  ++home_.unflushed_;
+  return queued_.emplace_back(std::move(next)).mark;
+}
+
+void link_end::flush() noexcept {
+  home_.require(home_.callbacks_ == 0, "a listener does not flush");
+  home_.require(!reserved_, "a commit comes next after a reserve");
+  home_.unflushed_ -= std::exchange(unflushed_, 0);
+  launch_flushed();
+  report_settled();
+}
+
+void link_end::launch_flushed() {
+  while (queued_.size() > unflushed_) {
+    parcel& next = queued_.front();
+    if (network().tickets && launched_ != 0 && launched_ + next.weight() > window()) return;
+    launched_ += next.weight();
+    if (!next.settles_on_landing()) unsettled_.erase(std::exchange(next.mark, 0));
+    launch(std::move(next));
+    queued_.pop_front();
+  }
+}
+
+void link_end::launch(parcel next) {
+  if (other_ == nullptr) return;
+  const nanoseconds on_the_wire(next.weight() / 16);
+  last_landing_ = std::max(last_landing_, home_.cpu_.now() + delay()) + on_the_wire;
+  flying_.push_back(std::move(next));
+  home_.time_.at(last_landing_, [this] { land(); });
+}
+
+void link_end::land() {
+  parcel landed = std::move(flying_.front());
+  flying_.pop_front();
+  lost_one_ |= other_->released_ || (released_ && network().borrows);
+  if (lost_one_ && landed.what != parcel::kind::hang_up) return;
+  if (landed.lent != nullptr) {
+    const bool same = std::memcmp(landed.lent, landed.content.data(), landed.content.size()) == 0;
+    home_.require(same, "borrowed memory stays as it is until its ticket settles");
+  }
+  if (landed.what == parcel::kind::write) detail::copy_bytes(landed.target, landed.content);
+  // A frame holds its room until the peer polls; all else is the adapter's work.
+  const bool needs_poll = landed.what == parcel::kind::frame || landed.what == parcel::kind::hang_up;
+  if (landed.mark != 0) acknowledge(needs_poll ? 0 : landed.weight(), landed.mark, home_.time_.now());
+  if (!needs_poll) return;
+  other_->arrived_.push_back(std::move(landed));
+  other_->ask_for_poll();
+}
+
+void link_end::acknowledge(std::size_t weight, ticket mark, time_point from) {
+  home_.time_.at(from + delay(), [this, weight, mark] {
+    taken_ -= weight;
+    launched_ -= weight;
+    unsettled_.erase(mark);
+    room_came_ |= said_full_ && weight != 0;
+    if (room_came_ || mark != 0 || !queued_.empty()) ask_for_poll();
+  });
+}
+
+void link_end::ask_for_poll() {
+  if (!open() || listener_ == nullptr || std::exchange(waits_for_poll_, true)) return;
+  home_.waiting_[lane_].push_back(this);
+  home_.cpu_.wake();
+}
+
+void link_end::listen(links::link_listener& listener) {
+  listener_ = &listener;
+  ask_for_poll();
+}
+
+void link_end::serve() {
+  waits_for_poll_ = false;
+  launch_flushed();
+  report_settled();
+  if (open() && std::exchange(room_came_, false)) {
+    said_full_ = false;
+    tell([](links::link_listener& core) { core.on_room(); });
+  }
+  while (open() && !arrived_.empty()) {
+    deliver();
+    if (!home_.cpu_.sched().turn_left() || home_.time_.random.one_in(8)) break;
+  }
+  if (!arrived_.empty()) ask_for_poll();
+}
+
+void link_end::drain() noexcept {
+  home_.require(home_.callbacks_ == 0, "a listener does not drain");
+  while (open() && listener_ != nullptr && !arrived_.empty()) deliver();
+}
+
+void link_end::deliver() {
+  parcel next = std::move(arrived_.front());
+  arrived_.pop_front();
+  if (next.what == parcel::kind::hang_up) {
+    broken_ = true;
+    stop_sending(false);
+    tell([](links::link_listener& core) { core.on_broken("the simulated peer hung up"); });
+    return;
+  }
+  other_->acknowledge(next.weight(), 0, home_.cpu_.now());
+  home_.cpu_.sched().charge(next.content.size());
+  std::byte* payload = nullptr;
+  if (network().tickets && home_.time_.random.one_in(2)) {
+    tell([&](links::link_listener& core) { payload = core.destination_of(next.header); });
+  }
+  const std::size_t skew = home_.time_.random.below(8);
+  std::vector<std::byte> lent(payload == nullptr ? skew + next.content.size() : 0);
+  if (payload == nullptr) payload = lent.data() + skew;
+  detail::copy_bytes(payload, next.content);
+  tell([&](links::link_listener& core) { core.on_frame(next.header, payload); });
+}
+
+void link_end::report_settled() {
+  const ticket reached = unsettled_.empty() ? issued_ : *unsettled_.begin() - 1;
+  if (!open() || reached == reported_) return;
+  reported_ = reached;
+  tell([reached](links::link_listener& core) { core.on_settled(reached); });
+}
+
+void link_end::stop_sending(bool tell_peer) {
+  home_.unflushed_ -= std::exchange(unflushed_, 0);
+  queued_.clear();
+  if (tell_peer && !std::exchange(hung_up_, true)) launch({.what = parcel::kind::hang_up});
+}
+
+void link_end::sever(bool tell_peer) {
+  home_.require(home_.callbacks_ == 0, "a listener does not sever or destroy a link");
+  severed_ = true;
+  arrived_.clear();
+  stop_sending(tell_peer || network().tells_of_loss());
+}
+
+// A dead rank reuses nothing, so unlike with a severed link the peer can still map its memory.
+void link_end::die() {
+  release();
+  stop_sending(network().tells_of_loss());
+}
+
+}  // namespace colane::sim

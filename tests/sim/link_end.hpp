@@ -1,0 +1,109 @@
+#pragma once
+
+#include <colane/link/link.hpp>
+
+#include "tests/sim/transport.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+namespace colane::sim {
+
+/// One end of one simulated lane. It lives as long as its transport, since what it sent may outlive its pair.
+class link_end final : public links::link {
+ public:
+  link_end(transport& home, priority lane, int peer);
+  link_end(const link_end&) = delete;
+  link_end& operator=(const link_end&) = delete;
+  ~link_end() = default;
+
+  std::byte* reserve(std::size_t size) noexcept override;
+  links::ticket commit(links::frame_header header) noexcept override;
+  void flush() noexcept override;
+  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+  links::ticket finish() noexcept override;
+  void drain() noexcept override;
+  std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override;
+  links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
+  std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
+  void unmap() noexcept override { --home_.mappings_; }
+
+  void join(link_end& other) { other_ = &other; }
+  void listen(links::link_listener& listener);
+  void allow_sending_to(int peer) { may_send_ |= peer == peer_; }
+  /// Tells the listener what has happened, as part of a poll.
+  void serve();
+  /// Stops sending and listening. With `tell_peer` the other end breaks.
+  void sever(bool tell_peer);
+  /// From now on, nothing touches memory that this end lent or exposed.
+  void release() { released_ = true; }
+  void die();
+
+ private:
+  struct parcel {
+    enum class kind : std::uint8_t { frame, write, finish, hang_up };
+
+    kind what = kind::frame;
+    links::frame_header header{};
+    std::vector<std::byte> content{};
+    const std::byte* lent = nullptr;  // must still equal `content` when the parcel lands
+    std::byte* target = nullptr;
+    links::ticket mark = 0;
+
+    [[nodiscard]] std::size_t weight() const { return content.size() + sizeof header; }
+    [[nodiscard]] bool settles_on_landing() const { return lent != nullptr || what == kind::finish; }
+  };
+
+  [[nodiscard]] const conditions& network() const { return home_.network_; }
+  [[nodiscard]] bool open() const { return !severed_ && !broken_ && !home_.dead_; }
+  [[nodiscard]] std::size_t window() const { return network().capacity / 2; }
+  nanoseconds delay() { return home_.time_.random.around(network().delay[lane_]); }
+  std::byte* address_of(links::remote_key memory, std::size_t size);
+  bool has_room(std::size_t size);
+  links::ticket queue(parcel next);
+  void launch_flushed();
+  void launch(parcel next);
+  void land();
+  void acknowledge(std::size_t weight, links::ticket mark, time_point from);
+  void deliver();
+  void report_settled();
+  void stop_sending(bool tell_peer);
+  void ask_for_poll();
+  template <class Call>
+  void tell(Call call);
+
+  transport& home_;
+  priority lane_;
+  int peer_;
+  link_end* other_ = nullptr;
+  links::link_listener* listener_ = nullptr;
+
+  std::optional<std::vector<std::byte>> reserved_;
+  std::deque<parcel> queued_;  // the last `unflushed_` of them wait for a flush, the others for the window
+  std::deque<parcel> flying_;
+  std::deque<parcel> arrived_;
+  std::size_t unflushed_ = 0;
+  std::size_t taken_ = 0;     // bytes that count against the capacity
+  std::size_t launched_ = 0;  // those of them that count against the window
+  time_point last_landing_;
+  std::set<links::ticket> unsettled_;
+  links::ticket issued_ = 0;
+  links::ticket reported_ = 0;
+
+  bool may_send_ = false;
+  bool said_full_ = false;
+  bool room_came_ = false;
+  bool waits_for_poll_ = false;
+  bool broken_ = false;
+  bool severed_ = false;
+  bool released_ = false;
+  bool hung_up_ = false;
+  bool lost_one_ = false;  // so all that follows is lost too
+};
+
+}  // namespace colane::sim

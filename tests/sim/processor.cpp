@@ -1,0 +1,51 @@
+#include "tests/sim/processor.hpp"
+
+#include <colane/base/error.hpp>
+
+#include <algorithm>
+
+namespace colane::sim {
+
+processor::processor(timeline& time, const options& settings, std::function<void()> after_step)
+    : time_(time),
+      step_time_(time.random.pick({50, 500, 3000})),
+      after_step_(std::move(after_step)),
+      sched_(*this, settings) {}
+
+processor& processor::current() {
+  detail::scheduler* const running = detail::scheduler::current();
+  auto* const found = running != nullptr ? dynamic_cast<processor*>(&running->system()) : nullptr;
+  if (found == nullptr) detail::abort_with("this is for the tasks of a simulated rank");
+  return *found;
+}
+
+// Reading the clock takes time, so that a loop which waits for it ends.
+time_point processor::now() noexcept { return clock_ = std::max(clock_, time_.now()) + nanoseconds(10); }
+
+void processor::watch(int /*descriptor*/, detail::descriptor_watcher& /*watcher*/) {
+  throw error(errc::refused, "a simulated rank cannot watch descriptors");
+}
+
+void processor::sleep_until(time_point /*deadline*/) noexcept { detail::abort_with("a simulated rank cannot block"); }
+
+void processor::step_at(time_point when) {
+  when = std::max({when, clock_, time_.now()});
+  if (halted_ || when >= next_turn_) return;
+  next_turn_ = when;
+  time_.at(when, [this] { take_turn(); });
+}
+
+void processor::take_turn() {
+  if (halted_ || time_.now() != next_turn_) return;
+  next_turn_ = time_point::max();
+  if (clock_ > time_.now()) {
+    wake();
+    return;
+  }
+  const bool worked = step();
+  if (worked) occupy(time_.random.around(step_time_));
+  after_step_();
+  step_at(worked ? clock_ : sched_.timers().earliest());
+}
+
+}  // namespace colane::sim

@@ -1,0 +1,100 @@
+#include "tests/sim/transport.hpp"
+
+#include "tests/sim/link_end.hpp"
+
+namespace colane::sim {
+namespace {
+
+class end_pair final : public links::link_pair {
+ public:
+  end_pair(per_lane<link_end*> ends, std::uint64_t refusals) : ends_(ends), refusals_(refusals) {}
+  end_pair(const end_pair&) = delete;
+  end_pair& operator=(const end_pair&) = delete;
+
+  ~end_pair() override {
+    for (const priority which : lanes) {
+      ends_[which]->sever(false);
+      ends_[which]->release();
+    }
+  }
+
+  links::link& lane(priority which) noexcept override { return *ends_[which]; }
+
+  void listen(per_lane<links::link_listener*> listeners) override {
+    for (const priority which : lanes) ends_[which]->listen(*listeners[which]);
+  }
+
+  bool sever(bool /*peer_is_gone*/) noexcept override {
+    for (const priority which : lanes) ends_[which]->sever(true);
+    if (refusals_ > 0) {
+      --refusals_;
+      return false;
+    }
+    for (const priority which : lanes) ends_[which]->release();
+    return true;
+  }
+
+ private:
+  per_lane<link_end*> ends_;
+  std::uint64_t refusals_;  // how often `sever` has yet to say that memory may still be touched
+};
+
+}  // namespace
+
+transport::transport(timeline& time, const conditions& network, processor& cpu, int rank)
+    : time_(time), network_(network), cpu_(cpu), rank_(rank) {
+  cpu_.sched().add_source(*this);
+}
+
+transport::~transport() { cpu_.sched().remove_source(*this); }
+
+per_lane<link_end*> transport::make_ends(int peer) {
+  per_lane<link_end*> made;
+  for (const priority lane : lanes)
+    made[lane] = ends_.emplace_back(std::make_unique<link_end>(*this, lane, peer)).get();
+  return made;
+}
+
+transport::pair_ptr transport::pair_of(per_lane<link_end*> ends) {
+  return std::make_unique<end_pair>(ends, network_.borrows || network_.writes ? time_.random.below(3) : 0);
+}
+
+std::pair<transport::pair_ptr, transport::pair_ptr> transport::pair_with(transport& other) {
+  const per_lane<link_end*> ours = make_ends(other.rank_);
+  const per_lane<link_end*> theirs = other.make_ends(rank_);
+  for (const priority lane : lanes) {
+    ours[lane]->join(*theirs[lane]);
+    theirs[lane]->join(*ours[lane]);
+  }
+  return {pair_of(ours), other.pair_of(theirs)};
+}
+
+transport::pair_ptr transport::loose_end() { return pair_of(make_ends(no_peer)); }
+
+void transport::allow_sending(int peer) {
+  ++sent_.links;
+  for (const auto& end : ends_) end->allow_sending_to(peer);
+}
+
+void transport::cut_off() {
+  dead_ = true;
+  for (const auto& end : ends_) end->die();
+}
+
+void transport::check_after_step() {
+  require(unflushed_ == 0, "what a step commits is flushed within that step");
+  require(mappings_ == 0, "what a step maps is unmapped within that step");
+}
+
+bool transport::poll(priority lane) noexcept {
+  std::deque<link_end*>& waiting = waiting_[lane];
+  if (waiting.empty()) return false;
+  do {
+    link_end* const next = waiting.front();
+    waiting.pop_front();
+    next->serve();
+  } while (!waiting.empty() && cpu_.sched().turn_left() && !time_.random.one_in(4));
+  return true;
+}
+
+}  // namespace colane::sim
