@@ -114,6 +114,11 @@ void station::heard() {
   if (on_event) on_event();
 }
 
+void listen(links::link_pair& pair, per_lane<station>& stations) {
+  for (const priority lane : lanes) stations[lane].wire = &pair.lane(lane);
+  pair.listen({.normal = &stations.normal, .high = &stations.high});
+}
+
 side::side(options chosen)
     : settings(std::move(chosen)), system(detail::make_reactor(*settings.reactor)), sched(*system, settings) {}
 
@@ -153,10 +158,9 @@ rig::rig(const subject& tested, options settings)
     : a(with_reactor(settings, tested.reactor)), b(with_reactor(std::move(settings), tested.reactor)) {
   tested.connect(a, b);
   for (side* end : {&a, &b}) {
-    for (const priority lane : lanes) end->at[lane].wire = &end->pair->lane(lane);
     // A frame on the wrong lane then has the wrong label.
     end->at.high.first_label = std::uint64_t{1} << 30;
-    end->pair->listen({.normal = &end->at.normal, .high = &end->at.high});
+    listen(*end->pair, end->at);
   }
 }
 

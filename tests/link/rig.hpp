@@ -61,6 +61,9 @@ class station final : public links::link_listener {
   std::optional<std::uint64_t> destination_word_;
 };
 
+/// Has these stations listen on `pair` and send through it.
+void listen(links::link_pair& pair, per_lane<station>& stations);
+
 /// One of the two ranks. A subject fills in `transport` and `pair`.
 struct side {
   explicit side(options chosen);

@@ -336,9 +336,10 @@ TEST_CASE("exposed memory can be written, ahead of later frames, and mapped") {
   REQUIRE((mapped != nullptr) == from.wire->abilities().maps);
   if (mapped == nullptr) return;
   CHECK(holds(mapped, source));
-  CHECK(from.wire->intact());
+  CHECK_FALSE(test.b.pair->sever(false));
+  from.wire->unmap();
   test.until([&] { return test.b.pair->sever(false); });
-  CHECK_FALSE(from.wire->intact());
+  CHECK(from.wire->map(*key, size) == nullptr);
 }
 
 TEST_CASE("a frame wakes a sleeping rank") {

@@ -77,8 +77,7 @@ struct bare_peer {
       sockets[lane] = std::move(ends[1]);
     }
     pair = adopt(near, std::move(ours));
-    for (const priority lane : lanes) at[lane].wire = &pair->lane(lane);
-    pair->listen({.normal = &at.normal, .high = &at.high});
+    link_tests::listen(*pair, at);
   }
 
   void write(priority lane, links::const_bytes bytes) {

@@ -1,0 +1,14 @@
+#include <colane/shm/transport.hpp>
+
+#include "tests/link/rig.hpp"
+
+namespace colane::link_tests {
+
+std::vector<subject> subjects() {
+  const auto connect = [](side& a, side& b) {
+    introduce(a, b, [](side& end) { return shm::make_transport(end.sched); });
+  };
+  return {{.name = "shm", .connect = connect, .exposes_heap = true}};
+}
+
+}  // namespace colane::link_tests

@@ -1,0 +1,83 @@
+// One rank with more peers than doorbell bits, most of them quiet.
+
+#include <colane/shm/transport.hpp>
+
+#include "tests/link/rig.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+namespace colane::link_tests {
+namespace {
+
+struct spoke {
+  spoke(links::transport& hub, links::transport& rim) : hub_end(hub.open()), rim_end(rim.open()) {
+    hub_end->join(rim_end->introduce());
+    rim_end->join(hub_end->introduce());
+    listen(*hub_end, at_hub);
+    listen(*rim_end, at_rim);
+  }
+
+  per_lane<station> at_hub;
+  per_lane<station> at_rim;
+  std::unique_ptr<links::link_offer> hub_end;
+  std::unique_ptr<links::link_offer> rim_end;
+};
+
+struct wheel {
+  wheel() {
+    for (int i = 0; i < 70; ++i) spokes.emplace_back(*hub_transport, *rim_transport);
+  }
+
+  void fall_quiet() {
+    for (int i = 0; i < 10'000; ++i) hub.sched.step();
+  }
+
+  side hub{options{}};
+  side rim{options{}};
+  std::unique_ptr<links::transport> hub_transport = shm::make_transport(hub.sched);
+  std::unique_ptr<links::transport> rim_transport = shm::make_transport(rim.sched);
+  std::deque<spoke> spokes;
+};
+
+TEST_CASE("a frame or a severing on a link that has gone quiet is noticed") {
+  wheel test;
+  for (const std::size_t index : {0, 64, 69}) {
+    spoke& chosen = test.spokes[index];
+    test.fall_quiet();
+    for (const priority lane : lanes) {
+      REQUIRE(chosen.at_rim[lane].commit(8));
+      chosen.at_rim[lane].wire->flush();
+      step_until({&test.hub}, [&] { return chosen.at_hub[lane].received.size() == 1; });
+    }
+  }
+  test.fall_quiet();
+  REQUIRE(test.spokes[5].rim_end->sever(false));
+  step_until({&test.hub}, [&] { return test.spokes[5].at_hub.high.broken.has_value(); });
+  CHECK_FALSE(test.spokes[69].at_hub.high.broken);
+}
+
+TEST_CASE("bulk to every peer at once shares the pool, and each frame arrives unchanged") {
+  wheel test;
+  constexpr std::size_t frames = 40;
+  step_until({&test.hub, &test.rim}, [&] {
+    bool done = true;
+    for (spoke& each : test.spokes) {
+      station& from = each.at_hub.normal;
+      while (!from.full && from.sent.size() < frames) from.post(100'000);
+      from.wire->flush();
+      done = done && each.at_rim.normal.received.size() == frames;
+    }
+    return done;
+  });
+  for (const spoke& each : test.spokes) {
+    CHECK(each.at_rim.normal.received == each.at_hub.normal.sent);
+    CHECK(each.at_rim.normal.faults.empty());
+  }
+}
+
+}  // namespace
+}  // namespace colane::link_tests
