@@ -1,9 +1,15 @@
 load("//bazel:defs.bzl", "colane_library")
 
+_INTERFACE = [
+    "counters.hpp",
+    "transport.hpp",
+]
+
 colane_library(
     name = "verbs",
     srcs = glob(["*.cpp"]),
-    hdrs = ["transport.hpp"],
+    hdrs = _INTERFACE,
+    implementation_deps = [":internals"],
     visibility = [
         "//lib:__pkg__",
         "//lib/job:__subpackages__",
@@ -14,5 +20,18 @@ colane_library(
         "//lib/base",
         "//lib/link",
         "//lib/sched",
+    ],
+)
+
+# The headers that bring in libibverbs.
+colane_library(
+    name = "internals",
+    hdrs = glob(["*.hpp"]),
+    visibility = ["//tests/verbs:__pkg__"],
+    deps = [
+        "//lib/base",
+        "//lib/link",
+        "//lib/sched",
+        "@system//:ibverbs",
     ],
 )

@@ -1,12 +1,131 @@
 #include <colane/base/error.hpp>
+#include <colane/verbs/adapter.hpp>
+#include <colane/verbs/counters.hpp>
+#include <colane/verbs/offer.hpp>
 #include <colane/verbs/transport.hpp>
 
-namespace colane::verbs {
+#include <mutex>
+#include <utility>
 
-std::unique_ptr<links::transport> make_transport(detail::scheduler& /*sched*/, const options& settings) {
-  throw error(errc::refused, describe_devices(settings));
+namespace colane::verbs {
+namespace {
+
+class transport;
+
+// Only for `counters_of`.
+struct registry {
+  std::mutex guard;
+  std::vector<transport*> members;
+};
+
+registry& all_transports() {
+  static auto* const instance = new registry;  // a static runtime may outlive any other static
+  return *instance;
 }
 
-std::string describe_devices(const options& /*settings*/) { return "verbs is not implemented yet"; }
+// Older kernels give a forked child the pinned pages, and leave the parent with copies that the adapter cannot see.
+void prepare_for_fork() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  });
+}
+
+port port_for(const options& settings) {
+  std::vector<port> ports;
+  try {
+    ports = find_ports();
+  } catch (const error& failure) {
+    if (settings.device->empty()) throw;
+    throw error(errc::invalid_argument, "COLANE_DEVICE is '" + *settings.device + "', but there is " + failure.text());
+  }
+  return choose_port(ports, settings);
+}
+
+class transport final : public links::transport, private detail::event_source {
+ public:
+  transport(detail::scheduler& sched, const options& settings)
+      : sched_(sched),
+        device_(sched.system(), port_for(settings)),
+        markings_(choose_markings(device_.where(), settings)) {
+    const std::scoped_lock lock(all_transports().guard);
+    all_transports().members.push_back(this);
+  }
+
+  transport(const transport&) = delete;
+  transport& operator=(const transport&) = delete;
+
+  ~transport() override {
+    sched_.remove_source(*this);
+    const std::scoped_lock lock(all_transports().guard);
+    std::erase(all_transports().members, this);
+  }
+
+  std::unique_ptr<links::link_offer> open() override {
+    // A rank that reaches all its peers otherwise pins nothing and polls nothing.
+    if (!lanes_.high) {
+      auto normal = std::make_unique<shared_lane>(sched_, device_, priority::normal);
+      lanes_.high = std::make_unique<shared_lane>(sched_, device_, priority::high);
+      lanes_.normal = std::move(normal);
+      sched_.add_source(*this);
+    }
+    return make_offer(*lanes_.normal, *lanes_.high, markings_);
+  }
+
+  [[nodiscard]] per_lane<lane_marking> markings() const override { return markings_; }
+
+  const counters* counts_if_on(const detail::scheduler& rank) { return &rank == &sched_ ? &device_.counts() : nullptr; }
+
+ private:
+  bool poll(priority lane) noexcept override { return lanes_[lane]->poll(); }
+
+  void arm() noexcept override {
+    for (const priority lane : lanes) lanes_[lane]->arm();
+  }
+
+  detail::scheduler& sched_;
+  adapter device_;
+  per_lane<lane_marking> markings_;
+  per_lane<std::unique_ptr<shared_lane>> lanes_;
+};
+
+std::string describe(const port& shown) {
+  if (!shown.obstacle.empty()) return shown.name() + ": unusable, " + shown.obstacle;
+  return shown.name() + ": " + verbs::describe(shown.gid.gid, shown.gid.gid_type) + ", GID index " +
+         std::to_string(shown.gid.gid_index) + ", MTU " + std::to_string(128 << shown.state.active_mtu);
+}
+
+}  // namespace
+
+std::unique_ptr<links::transport> make_transport(detail::scheduler& sched, const options& settings) {
+  prepare_for_fork();
+  return std::make_unique<transport>(sched, settings);
+}
+
+std::string describe_devices(const options& settings) {
+  std::vector<port> ports;
+  port chosen;
+  std::string problem;
+  try {
+    ports = find_ports();
+    chosen = choose_port(ports, settings);
+  } catch (const error& failure) {
+    problem = failure.text();
+  }
+  std::string text;
+  const auto add_line = [&](const std::string& line) { text += (text.empty() ? "" : "\n") + line; };
+  for (const port& each : ports)
+    add_line(each.name() == chosen.name() ? describe(chosen) + " (chosen)" : describe(each));
+  if (!problem.empty()) add_line(problem);
+  return text;
+}
+
+counters counters_of(const detail::scheduler& rank) {
+  const std::scoped_lock lock(all_transports().guard);
+  for (transport* each : all_transports().members) {
+    if (const counters* counts = each->counts_if_on(rank)) return *counts;
+  }
+  return {};
+}
 
 }  // namespace colane::verbs

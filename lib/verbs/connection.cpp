@@ -1,0 +1,197 @@
+#include <colane/base/error.hpp>
+#include <colane/verbs/connection.hpp>
+
+#include <algorithm>
+#include <utility>
+
+namespace colane::verbs {
+namespace {
+
+// Below this, a copy costs less than finding the registration and waiting for the acknowledgement.
+constexpr std::size_t least_borrowed = 2048;
+
+std::string explain(ibv_wc_status status) {
+  if (status == IBV_WC_RETRY_EXC_ERR) return "the peer's adapter does not answer";
+  return std::string("an RDMA request failed: ") + ibv_wc_status_str(status);
+}
+
+}  // namespace
+
+connection::connection(shared_lane& lane, connection* sibling)
+    : link({.max_frame = max_frame(lane.which())}),
+      lane_(lane),
+      sibling_(sibling),
+      pair_(lane, *this, *this),
+      sends_(lane, pair_) {}
+
+void connection::listen(links::link_listener* listener) noexcept {
+  listener_ = listener;
+  repeat_failure();
+}
+
+void connection::probe(detail::runnable& step) noexcept {
+  prober_ = &step;
+  if (sending()) sends_.mark();
+  flush();
+  wake_prober();
+}
+
+void connection::end_probe() noexcept {
+  if (std::exchange(prober_, nullptr) != nullptr) repeat_failure();
+}
+
+bool connection::say_severed() noexcept {
+  if (!pair_.connected()) return true;
+  if (sending()) {
+    farewell_ = sends_.say_severed();
+    flush();
+  }
+  drain();
+  return !failure_.empty() || sends_.acknowledged() >= farewell_;
+}
+
+void connection::close() noexcept {
+  listener_ = nullptr;
+  if (failure_.empty()) failure_ = "severed";
+  pair_.close();
+  sends_.abandon();
+}
+
+std::byte* connection::reserve(std::size_t size) noexcept {
+  std::byte* const room = sending() ? sends_.reserve(header_size + size) : nullptr;
+  if (room != nullptr) return room + header_size;
+  note_full();
+  return nullptr;
+}
+
+links::ticket connection::commit(links::frame_header header) noexcept {
+  detail::store(sends_.cursor(), header);
+  sends_.commit(header_size + header.size());
+  return 0;
+}
+
+void connection::flush() noexcept {
+  if (!failure_.empty()) return;
+  if (const int number = sends_.flush()) fail(detail::os_error("cannot post an RDMA request", number).text());
+}
+
+links::posted connection::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
+  const links::const_bytes start = payload.first(std::min(payload.size(), abilities().max_frame / granule * granule));
+  const ibv_mr* const registration = worth_borrowing(start);
+  if (registration == nullptr) return link::post(label, payload, granule);
+  const links::ticket number = sends_.send({label, start.size()}, start, *registration);
+  if (number != 0) return {start.size(), last_awaited_ = number};
+  note_full();
+  return {};
+}
+
+links::posted connection::write(links::remote_key target, links::const_bytes source, std::size_t /*total*/) noexcept {
+  const links::posted taken = sending() ? sends_.write(target, source, worth_borrowing(source)) : links::posted{};
+  if (taken.size == 0) note_full();
+  last_awaited_ = std::max(last_awaited_, taken.settled_at);
+  return taken;
+}
+
+links::ticket connection::finish() noexcept {
+  if (!sending() || sends_.idle()) return 0;
+  return last_awaited_ = sends_.mark();
+}
+
+void connection::drain() noexcept {
+  if (pair_.get() != nullptr) lane_.drain(pair_.address().number);
+}
+
+std::optional<links::remote_key> connection::expose(links::const_bytes memory) noexcept {
+  const ibv_mr* const registration = lane_.device().heap_registration(memory);
+  if (registration == nullptr) return std::nullopt;
+  return links::remote_key{reinterpret_cast<std::uintptr_t>(memory.data()), registration->rkey};
+}
+
+const ibv_mr* connection::worth_borrowing(links::const_bytes memory) noexcept {
+  return sending() && memory.size() >= least_borrowed ? lane_.device().heap_registration(memory) : nullptr;
+}
+
+bool connection::received(detail::const_bytes message, std::uint32_t immediate, bool to_the_end) noexcept {
+  if (immediate == send_queue::severed) {
+    fail("the peer severed the link");
+    return true;
+  }
+  if (!std::exchange(heard_, true)) wake_prober();
+  if (!deliver(message, to_the_end)) return false;
+  // A message of credits alone costs no credit.
+  if (!message.empty()) sends_.owe_credit();
+  return_credits();
+  sends_.add_credits(immediate);
+  if (immediate != 0) offer_room();
+  return true;
+}
+
+bool connection::deliver(detail::const_bytes message, bool to_the_end) noexcept {
+  detail::scheduler& sched = lane_.sched();
+  while (delivered_ < message.size() && listener_ != nullptr && !broken_) {
+    const detail::const_bytes rest = message.subspan(delivered_);
+    const links::frame_header header(rest.size() >= header_size ? detail::load<std::uint64_t>(rest.data()) : 0);
+    if (header_size + header.size() > rest.size()) {
+      fail("the peer sent a malformed frame");
+      break;
+    }
+    delivered_ += header_size + header.size();
+    listener_->on_frame(header, rest.data() + header_size);
+    sched.charge(header.size());
+    if (!to_the_end && !sched.turn_left() && delivered_ < message.size()) return false;
+  }
+  delivered_ = 0;
+  return true;
+}
+
+void connection::acknowledged(std::uint64_t number) noexcept {
+  if (broken_) return;
+  const bool awaited = sends_.acknowledged() < last_awaited_;
+  sends_.acknowledge(number);
+  wake_prober();
+  return_credits();
+  if (awaited && listener_ != nullptr) listener_->on_settled(number);
+  offer_room();
+}
+
+void connection::failed(ibv_wc_status status) noexcept {
+  if (std::exchange(broken_, true)) return;
+  // A request's own status says more than an asynchronous event that came first.
+  if (failure_.empty() || (status != IBV_WC_GENERAL_ERR && status != IBV_WC_WR_FLUSH_ERR)) failure_ = explain(status);
+  sibling_->fail(failure_);
+  wake_prober();
+  if (listener_ != nullptr && prober_ == nullptr) listener_->on_broken(failure_);
+}
+
+// It stops sending now, and tells the listener after the frames that have already arrived.
+void connection::fail(const std::string& reason) noexcept {
+  if (!failure_.empty()) return;
+  failure_ = reason;
+  lane_.report_failure(pair_.address().number);
+}
+
+// For a listener that could not be told at the time.
+void connection::repeat_failure() noexcept {
+  if (listener_ != nullptr && pair_.get() != nullptr && std::exchange(broken_, false)) {
+    lane_.report_failure(pair_.address().number);
+  }
+}
+
+void connection::return_credits() noexcept {
+  if (sending() && sends_.queue_credits()) flush();
+}
+
+void connection::note_full() noexcept {
+  said_full_ = true;
+  if (sending() && !lane_.staging().has_free()) lane_.await_staging(room_step_);
+}
+
+void connection::offer_room() noexcept {
+  if (sending() && listener_ != nullptr && std::exchange(said_full_, false)) listener_->on_room();
+}
+
+void connection::wake_prober() noexcept {
+  if (prober_ != nullptr) lane_.sched().schedule(*prober_, priority::high);
+}
+
+}  // namespace colane::verbs

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <colane/link/link.hpp>
+#include <colane/verbs/queue_pair.hpp>
+#include <colane/verbs/send_queue.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace colane::verbs {
+
+/// One lane to one peer, over one queue pair. A message on it is a run of frames, each a header and its payload.
+class connection final : public links::link, private lane_member, private queue_pair_observer {
+ public:
+  /// `sibling` is the other lane to the same peer, which breaks when this one does.
+  connection(shared_lane& lane, connection* sibling);
+  connection(const connection&) = delete;
+  connection& operator=(const connection&) = delete;
+  ~connection() { close(); }
+
+  [[nodiscard]] queue_pair& pair() noexcept { return pair_; }
+  [[nodiscard]] const queue_pair& pair() const noexcept { return pair_; }
+  /// Null makes it drop what arrives.
+  void listen(links::link_listener* listener) noexcept;
+
+  /// Sends a write of no bytes. Until `end_probe`, a failure is kept from the listener, and any news schedules `step`.
+  void probe(detail::runnable& step) noexcept;
+  void end_probe() noexcept;
+  /// The peer has acknowledged something.
+  [[nodiscard]] bool proven() const noexcept { return sends_.acknowledged() > 0; }
+  /// The peer has sent something, which it does only over links that work.
+  [[nodiscard]] bool heard() const noexcept { return heard_; }
+  /// Why it broke; empty while it works.
+  [[nodiscard]] const std::string& failure() const noexcept { return failure_; }
+
+  /// Tells the peer that the link is severed, unless that was done. Returns true once there is no answer to wait for.
+  bool say_severed() noexcept;
+  /// Afterwards no memory is touched on its behalf.
+  void close() noexcept;
+
+  std::byte* reserve(std::size_t size) noexcept override;
+  links::ticket commit(links::frame_header header) noexcept override;
+  void flush() noexcept override;
+  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+  links::ticket finish() noexcept override;
+  void drain() noexcept override;
+  std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override;
+  links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
+
+ private:
+  bool received(detail::const_bytes message, std::uint32_t immediate, bool to_the_end) noexcept override;
+  void acknowledged(std::uint64_t number) noexcept override;
+  void failed(ibv_wc_status status) noexcept override;
+  void fail(const std::string& reason) noexcept override;
+
+  [[nodiscard]] bool sending() const noexcept { return failure_.empty() && farewell_ == 0; }
+  const ibv_mr* worth_borrowing(links::const_bytes memory) noexcept;
+  bool deliver(detail::const_bytes message, bool to_the_end) noexcept;
+  void return_credits() noexcept;
+  void note_full() noexcept;
+  void offer_room() noexcept;
+  void wake_prober() noexcept;
+  void repeat_failure() noexcept;
+
+  shared_lane& lane_;
+  connection* sibling_;
+  links::link_listener* listener_ = nullptr;
+  detail::runnable* prober_ = nullptr;
+  std::size_t delivered_ = 0;  // of the message that the end of a turn interrupted
+  links::ticket last_awaited_ = 0;
+  links::ticket farewell_ = 0;
+  bool said_full_ = false;
+  bool heard_ = false;
+  bool broken_ = false;  // the failure has had its turn among the completions
+  std::string failure_;
+  detail::member_step<connection, &connection::offer_room> room_step_{*this};
+  queue_pair pair_;
+  send_queue sends_;
+};
+
+}  // namespace colane::verbs

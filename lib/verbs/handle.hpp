@@ -1,0 +1,36 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <unistd.h>
+
+#include <memory>
+
+namespace colane::verbs {
+
+/// Destroys a verbs object, but not in a forked child: there the object is still the parent's.
+class release {
+ public:
+  [[nodiscard]] bool inherited() const noexcept { return ::getpid() != creator_; }
+
+  template <class Object>
+  void operator()(Object* object) const noexcept {
+    if (!inherited()) destroy(object);
+  }
+
+ private:
+  static void destroy(ibv_device** list) noexcept { ibv_free_device_list(list); }
+  static void destroy(ibv_context* context) noexcept { ibv_close_device(context); }
+  static void destroy(ibv_pd* domain) noexcept { ibv_dealloc_pd(domain); }
+  static void destroy(ibv_mr* region) noexcept { ibv_dereg_mr(region); }
+  static void destroy(ibv_comp_channel* channel) noexcept { ibv_destroy_comp_channel(channel); }
+  static void destroy(ibv_cq* queue) noexcept { ibv_destroy_cq(queue); }
+  static void destroy(ibv_srq* queue) noexcept { ibv_destroy_srq(queue); }
+  static void destroy(ibv_qp* pair) noexcept { ibv_destroy_qp(pair); }
+
+  pid_t creator_ = ::getpid();
+};
+
+template <class Object>
+using handle = std::unique_ptr<Object, release>;
+
+}  // namespace colane::verbs

@@ -1,0 +1,113 @@
+#include <colane/base/error.hpp>
+#include <colane/verbs/connection.hpp>
+#include <colane/verbs/offer.hpp>
+
+#include <chrono>
+#include <type_traits>
+#include <utility>
+
+namespace colane::verbs {
+namespace {
+
+// How long a severed link stays up so that the peer may hear of it.
+constexpr std::chrono::milliseconds farewell_patience{250};
+
+struct link_address {
+  port_address port;
+  per_lane<queue_pair_address> queue_pairs;
+};
+static_assert(std::has_unique_object_representations_v<link_address>, "it is sent as bytes");
+
+class offer final : public links::link_offer {
+ public:
+  offer(shared_lane& normal, shared_lane& high, per_lane<lane_marking> markings)
+      : sched_(normal.sched()),
+        port_(port_address::of(normal.device().where())),
+        markings_(markings),
+        normal_(normal, &high_),
+        high_(high, &normal_) {}
+
+  offer(const offer&) = delete;
+  offer& operator=(const offer&) = delete;
+  ~offer() override { close(); }
+
+  [[nodiscard]] links::introduction introduce() const override {
+    const link_address ours{port_, {.normal = normal_.pair().address(), .high = high_.pair().address()}};
+    const detail::const_bytes details = detail::bytes_of_value(ours);
+    return {.details = {details.begin(), details.end()}};
+  }
+
+  void join(links::introduction theirs) override {
+    if (theirs.details.size() != sizeof(link_address)) {
+      throw error(errc::refused, "the peer's verbs introduction is malformed");
+    }
+    const auto remote = detail::load<link_address>(theirs.details.data());
+    for (const priority which : lanes)
+      lane(which).pair().connect(remote.port, remote.queue_pairs[which], markings_[which]);
+    route_ = "from " + port_.describe() + " to " + remote.port.describe();
+  }
+
+  [[nodiscard]] bool needs_probe() const noexcept override { return true; }
+
+  void probe(std::function<void(const std::string&)> done) override {
+    probed_ = std::move(done);
+    for (const priority which : lanes) lane(which).probe(probe_step_);
+  }
+
+  connection& lane(priority which) noexcept override { return which == priority::high ? high_ : normal_; }
+
+  void listen(per_lane<links::link_listener*> listeners) override {
+    for (const priority which : lanes) lane(which).listen(listeners[which]);
+  }
+
+  bool sever(bool peer_is_gone) noexcept override {
+    end_probe();
+    listen({});
+    farewell_ends_ = std::min(farewell_ends_, sched_.now() + farewell_patience);
+    if (!peer_is_gone && !high_.say_severed() && sched_.now() < farewell_ends_) return false;
+    close();
+    return true;
+  }
+
+ private:
+  void check_probe() noexcept {
+    std::string failure = !high_.failure().empty() ? high_.failure() : normal_.failure();
+    const bool works = high_.heard() || normal_.heard() || (high_.proven() && normal_.proven());
+    if (!works && failure.empty()) return;
+    end_probe();
+    if (works) {
+      failure.clear();
+    } else {
+      listen({});
+      failure = "nothing gets through " + route_ + ": " + failure;
+    }
+    std::exchange(probed_, nullptr)(failure);
+  }
+
+  void end_probe() noexcept {
+    for (const priority which : lanes) lane(which).end_probe();
+    probe_step_.unlink();
+  }
+
+  void close() noexcept {
+    for (const priority which : lanes) lane(which).close();
+  }
+
+  detail::scheduler& sched_;
+  port_address port_;
+  per_lane<lane_marking> markings_;
+  std::string route_;
+  detail::time_point farewell_ends_ = detail::time_point::max();
+  std::function<void(const std::string&)> probed_;
+  detail::member_step<offer, &offer::check_probe> probe_step_{*this};
+  connection normal_;
+  connection high_;
+};
+
+}  // namespace
+
+std::unique_ptr<links::link_offer> make_offer(shared_lane& normal, shared_lane& high, per_lane<lane_marking> markings) {
+  return std::make_unique<offer>(normal, high, markings);
+}
+
+}  // namespace colane::verbs

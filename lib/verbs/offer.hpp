@@ -1,0 +1,13 @@
+#pragma once
+
+#include <colane/link/transport.hpp>
+#include <colane/verbs/shared_lane.hpp>
+
+#include <memory>
+
+namespace colane::verbs {
+
+/// Our end of a link pair: a new queue pair on each lane.
+std::unique_ptr<links::link_offer> make_offer(shared_lane& normal, shared_lane& high, per_lane<lane_marking> markings);
+
+}  // namespace colane::verbs

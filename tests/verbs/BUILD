@@ -1,0 +1,40 @@
+load("//bazel:defs.bzl", "colane_binary", "colane_guest_test", "colane_test")
+
+package(default_testonly = True)
+
+colane_test(
+    name = "port_test",
+    srcs = ["port_test.cpp"],
+    deps = [
+        "//lib/base",
+        "//lib/verbs",
+        "//lib/verbs:internals",
+    ],
+)
+
+colane_binary(
+    name = "link_checks",
+    srcs = [
+        "cost_test.cpp",
+        "setup_test.cpp",
+        "subject.hpp",
+    ],
+    linkopts = ["-Wl,--wrap=ibv_modify_qp"],
+    deps = [
+        "//lib/base",
+        "//lib/link",
+        "//lib/verbs",
+        "//lib/verbs:internals",
+        "//tests/link:rig",
+        "//tests/link:suite",
+        "@system//:catch2",
+        "@system//:ibverbs",
+    ],
+)
+
+colane_guest_test(
+    name = "link_test",
+    args = ["--min-duration=1"],
+    options = ["--veth"],
+    program = ":link_checks",
+)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <colane/verbs/counters.hpp>
+#include <colane/verbs/transport.hpp>
+
+#include "tests/link/rig.hpp"
+
+namespace colane::link_tests {
+
+inline std::unique_ptr<links::transport> make_verbs(side& end) {
+  return verbs::make_transport(end.sched, end.settings);
+}
+
+inline subject verbs_subject() {
+  return {.name = "verbs", .connect = [](side& a, side& b) { introduce(a, b, make_verbs); }, .exposes_heap = true};
+}
+
+}  // namespace colane::link_tests
