@@ -1,6 +1,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/group.hpp>
 #include <colane/core/group_table.hpp>
+#include <colane/core/message.hpp>
 
 #include <fmt/format.h>
 
@@ -53,6 +54,7 @@ std::string group::describe(const signature& call) const {
 }
 
 void group::reject_rank(int rank, const char* role) const {
+  if (rank == any_source) throw error(errc::invalid_argument, fmt::format("the {} cannot be any_source (-1)", role));
   throw error(errc::invalid_argument,
               fmt::format("{} {} is not a rank of this team, whose ranks are 0 to {}", role, rank, size_ - 1));
 }
