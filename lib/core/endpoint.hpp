@@ -42,7 +42,8 @@ class endpoint final : public links::connector_listener {
   [[nodiscard]] links::connector& connector() const noexcept { return connector_; }
   [[nodiscard]] const endpoint_limits& limits() const noexcept { return limits_; }
 
-  /// Says goodbye on every link that got `on_linked`, and lingers until what was sent has arrived or its peer is gone.
+  /// Says goodbye on every link that has joined, once it is linked, and lingers until what was sent has arrived or its
+  /// peer is gone.
   /// No operation may be pending. It cannot be cancelled. The connector reports the leaving only after this.
   task<> close();
   /// Breaks the link to a world rank, so that all that depends on it ends with `peer_failed`, on both sides.

@@ -155,7 +155,7 @@ void lane_end::on_broken(const std::string& reason) noexcept {
   broken_ = true;
   home.linger_progressed();
   if (heard_goodbye_) return peer_.review();
-  peer_.break_link(reason);
+  peer_.on_broken(reason);
 }
 
 void lane_end::pump() noexcept {

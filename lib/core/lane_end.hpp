@@ -25,7 +25,10 @@ class lane_end final : public links::link_listener {
   lane_end(endpoint& owner, peer& other, int its_world_rank, priority which);
 
   /// Frames may arrive on `joined` from now on.
-  void join(links::link& joined) noexcept { link_ = &joined; }
+  void join(links::link& joined) noexcept {
+    link_ = &joined;
+    broken_ = false;
+  }
   /// Frames may be sent too.
   void open() noexcept;
   /// Nothing more is sent or believed.

@@ -31,6 +31,7 @@ void peer::connect() {
 
 void peer::on_joined(std::unique_ptr<links::link_pair> pair) {
   pair_ = std::move(pair);
+  early_break_.reset();
   for (const priority which : lanes) lane(which).join(pair_->lane(which));
   pair_->listen({.normal = &normal_, .high = &high_});
 }
@@ -38,6 +39,19 @@ void peer::on_joined(std::unique_ptr<links::link_pair> pair) {
 void peer::on_linked() noexcept {
   linked_ = true;
   for (const priority which : lanes) lane(which).open();
+  if (early_break_) break_link(*early_break_);
+}
+
+// Before `on_linked`, the peer may just have dropped a pair that it could not join, or have left. The connector knows.
+void peer::on_broken(const std::string& reason) noexcept {
+  if (linked_) return break_link(reason);
+  early_break_ = reason;
+}
+
+// Once we have joined, the peer may be using the link, and would take its end without a goodbye for a failure.
+bool peer::lingering() const noexcept {
+  if (!linked_) return pair_ != nullptr && !home_.has_lost(world_rank_);
+  return high_.lingering() || normal_.lingering();
 }
 
 void peer::drain() noexcept {

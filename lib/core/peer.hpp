@@ -25,6 +25,7 @@ class peer final : private detail::timer {
   void connect();
   void on_joined(std::unique_ptr<links::link_pair> pair);
   void on_linked() noexcept;
+  void on_broken(const std::string& reason) noexcept;
   /// Delivers what has already arrived.
   void drain() noexcept;
 
@@ -35,7 +36,7 @@ class peer final : private detail::timer {
   void review() noexcept;
 
   void say_goodbye() noexcept;
-  [[nodiscard]] bool lingering() const noexcept { return high_.lingering() || normal_.lingering(); }
+  [[nodiscard]] bool lingering() const noexcept;
   void fail_doomed() noexcept;
 
  private:
@@ -53,6 +54,7 @@ class peer final : private detail::timer {
   lane_end high_;
   std::unique_ptr<links::link_pair> pair_;
   std::optional<error> loss_;
+  std::optional<std::string> early_break_;
   detail::member_step<peer, &peer::wind_up> wind_up_{*this};
 };
 

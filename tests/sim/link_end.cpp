@@ -175,6 +175,7 @@ void link_end::ask_for_poll() {
 
 void link_end::listen(links::link_listener& listener) {
   listener_ = &listener;
+  if (other_ == nullptr && network().tells_of_loss()) arrived_.push_back({.what = parcel::kind::hang_up});
   ask_for_poll();
 }
 
