@@ -71,7 +71,9 @@ void endpoint::on_linked(int world_rank) {
   if (has_lost(world_rank)) return;
   peer& linked = peer_at(world_rank);
   linked.on_linked();
+  groups_->on_linked(world_rank);
   if (closing_) linked.say_goodbye();
+  linger_progressed();
 }
 
 void endpoint::on_lost(int world_rank, const error& why) {

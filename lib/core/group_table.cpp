@@ -1,9 +1,11 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/group_table.hpp>
 #include <colane/core/matcher.hpp>
+#include <colane/core/peer.hpp>
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -11,6 +13,7 @@ namespace colane::core {
 namespace {
 
 constexpr std::size_t longest_cause = 1000;
+constexpr std::size_t revocations_kept = 8;
 
 /// The text of the error follows it.
 struct revocation_notice {
@@ -20,6 +23,15 @@ struct revocation_notice {
 };
 
 group_key id_of(group_key key) { return key & ((group_key{1} << key_id_bits) - 1); }
+
+std::vector<std::byte> notice_of(const group& revoked, const error& failure) {
+  const std::string_view text = std::string_view(failure.text()).substr(0, longest_cause);
+  std::vector<std::byte> notice(sizeof(revocation_notice) + text.size());
+  std::byte* const after =
+      detail::store(notice.data(), revocation_notice{revoked.key(), failure.code().value(), failure.peer()});
+  detail::copy_bytes(after, std::as_bytes(std::span(text)));
+  return notice;
+}
 
 }  // namespace
 
@@ -54,12 +66,7 @@ void group_table::revoke(group& revoked, const error& cause) noexcept {
       cause == errc::peer_failed
           ? cause
           : error(errc::revoked, fmt::format("rank {} revoked the team: {}", home_.rank(), cause.what()), home_.rank());
-  const std::string_view text = std::string_view(failure.text()).substr(0, longest_cause);
-  std::vector<std::byte> notice(sizeof(revocation_notice) + text.size());
-  std::byte* const after =
-      detail::store(notice.data(), revocation_notice{revoked.key(), failure.code().value(), failure.peer()});
-  detail::copy_bytes(after, std::as_bytes(std::span(text)));
-  if (revoked.size() > 1) home_.connector().announce(revoked.world_ranks(), notice);
+  if (revoked.size() > 1) home_.connector().announce(revoked.world_ranks(), notice_of(revoked, failure));
   apply_revocation(revoked, failure);
 }
 
@@ -76,6 +83,14 @@ void group_table::on_notice(detail::const_bytes notice) {
   }
 }
 
+void group_table::on_linked(int world_rank) noexcept {
+  for (const revocation& known : recent_) {
+    if (std::count(known.members.begin(), known.members.end(), world_rank) != 0) {
+      home_.peer_at(world_rank).pass_on(known.notice);
+    }
+  }
+}
+
 void group_table::on_loss(int world_rank, bool died) noexcept {
   losses_.push_back({world_rank, died});
   for (const auto& [key, bereft] : open_) count_loss(*bereft, world_rank, died);
@@ -84,6 +99,12 @@ void group_table::on_loss(int world_rank, bool died) noexcept {
 void group_table::apply_revocation(group& revoked, const error& failure) noexcept {
   revoked.revocation_ = std::make_exception_ptr(failure);
   any_ended_ = true;
+  if (recent_.size() == revocations_kept) recent_.erase(recent_.begin());
+  recent_.push_back({revoked.world_ranks(), notice_of(revoked, failure)});
+  for (const int member : recent_.back().members) {
+    peer* const known = member != home_.rank() ? home_.find_peer(member) : nullptr;
+    if (known != nullptr) known->pass_on(recent_.back().notice);
+  }
   home_.fail_doomed();
 }
 

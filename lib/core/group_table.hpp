@@ -23,6 +23,8 @@ class group_table {
   /// Revokes here, and tells the other members.
   void revoke(group& revoked, const error& cause) noexcept;
   void on_notice(detail::const_bytes notice);
+  /// Passes the latest revocations on over a new link.
+  void on_linked(int world_rank) noexcept;
   /// Counts a lost rank in every open group that has it.
   void on_loss(int world_rank, bool died) noexcept;
 
@@ -37,12 +39,18 @@ class group_table {
     bool died;
   };
 
+  struct revocation {
+    std::vector<int> members;
+    std::vector<std::byte> notice;
+  };
+
   endpoint& home_;
   bool any_ended_ = false;
   std::unordered_map<group_key, group*> open_;
   std::unordered_map<group_key, group_key> last_closed_;  // by id
   std::map<group_key, error> early_revocations_;
   std::vector<loss> losses_;
+  std::vector<revocation> recent_;
 };
 
 }  // namespace colane::core

@@ -86,6 +86,7 @@ void lane_end::on_frame(links::frame_header header, const std::byte* payload) no
     }
     case kind::eager: return on_eager(content);
     case kind::data: return downloads.on_data(wire::argument_of(header), content);
+    case kind::notice: return peer_.on_passed_on(content);
     default: return on_control(header, payload);
   }
 }

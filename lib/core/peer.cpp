@@ -1,4 +1,5 @@
 #include <colane/core/endpoint.hpp>
+#include <colane/core/group_table.hpp>
 #include <colane/core/peer.hpp>
 
 #include <fmt/format.h>
@@ -76,6 +77,16 @@ void peer::say_goodbye() noexcept {
   for (const priority which : lanes) lane(which).say_goodbye();
 }
 
+void peer::pass_on(detail::const_bytes notice) noexcept {
+  if (home_.limits().trusted) high_.writer.try_send(wire::label(wire::kind::notice), notice);
+}
+
+void peer::on_passed_on(detail::const_bytes notice) noexcept {
+  if (!home_.limits().trusted) return high_.reject("it sent a malformed frame");
+  notices_.emplace_back(notice.begin(), notice.end());
+  review();
+}
+
 void peer::fail_doomed() noexcept {
   const std::exception_ptr loss = home_.has_lost(world_rank_) ? home_.loss_of(world_rank_) : nullptr;
   for (const priority which : lanes) lane(which).sends.fail_doomed(loss);
@@ -83,7 +94,8 @@ void peer::fail_doomed() noexcept {
 
 void peer::wind_up() noexcept {
   if (home_.has_lost(world_rank_)) return;
-  if (loss_) drain();
+  if (loss_ || !notices_.empty()) drain();
+  for (const std::vector<std::byte>& notice : std::exchange(notices_, {})) home_.groups().on_notice(notice);
   // What the peer took before it left may be acknowledged only after its goodbye.
   if (!loss_ && (!said_goodbye() || high_.settling() || normal_.settling())) return;
   for (const priority which : lanes) lane(which).shut();

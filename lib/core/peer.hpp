@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace colane::core {
 
@@ -37,6 +38,10 @@ class peer final : private detail::timer {
 
   void say_goodbye() noexcept;
   [[nodiscard]] bool lingering() const noexcept;
+  /// Puts a revocation on the link, if there is room, so that our goodbye cannot overtake it.
+  void pass_on(detail::const_bytes notice) noexcept;
+  /// Takes what the peer passed on, in a step of its own.
+  void on_passed_on(detail::const_bytes notice) noexcept;
   void fail_doomed() noexcept;
 
  private:
@@ -55,6 +60,7 @@ class peer final : private detail::timer {
   std::unique_ptr<links::link_pair> pair_;
   std::optional<error> loss_;
   std::optional<std::string> early_break_;
+  std::vector<std::vector<std::byte>> notices_;
   detail::member_step<peer, &peer::wind_up> wind_up_{*this};
 };
 

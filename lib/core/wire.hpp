@@ -33,6 +33,7 @@ enum class kind : std::uint8_t {
   credit,     ///< account       | uint64: bytes
   want,       ///< -             | want_change
   goodbye,
+  notice,  ///< -             | a revocation, as also given to `connector::announce`
 };
 
 inline constexpr unsigned argument_bits = 39;
