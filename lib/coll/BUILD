@@ -1,17 +1,50 @@
 load("//bazel:defs.bzl", "colane_library")
 
+_VISIBILITY = [
+    "//bench:__subpackages__",
+    "//lib:__pkg__",
+    "//lib/job:__subpackages__",
+    "//lib/rma:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__pkg__",
+]
+
+_KERNEL_HEADERS = [
+    "half.hpp",
+    "kernels.hpp",
+    "reductions.hpp",
+]
+
+colane_library(
+    name = "kernels",
+    srcs = ["kernels.cpp"],
+    hdrs = _KERNEL_HEADERS,
+    # Fusing a multiply and an add would change the bits from one processor to the next, and g++'s vectoriser fuses
+    # whatever it is told. Unoptimised, Highway is slower than plain loops.
+    copts = [
+        "-O2",
+        "-ffp-contract=off",
+        "-fno-tree-vectorize",
+        "-fno-tree-slp-vectorize",
+    ],
+    implementation_deps = ["@system//:hwy"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/base"],
+)
+
 colane_library(
     name = "coll",
-    srcs = glob(["*.cpp"]),
-    hdrs = glob(["*.hpp"]),
-    visibility = [
-        "//lib:__pkg__",
-        "//lib/job:__subpackages__",
-        "//lib/rma:__pkg__",
-        "//tests:__subpackages__",
-        "//tools:__pkg__",
-    ],
+    srcs = glob(
+        ["**/*.cpp"],
+        exclude = ["kernels.cpp"],
+    ),
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = _KERNEL_HEADERS,
+    ),
+    visibility = _VISIBILITY,
     deps = [
+        ":kernels",
         "//lib/base",
         "//lib/core",
         "//lib/sched",

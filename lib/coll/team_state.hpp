@@ -1,13 +1,74 @@
 #pragma once
 
+#include <colane/coll/algorithm.hpp>
+#include <colane/coll/choose.hpp>
+#include <colane/coll/in_flight.hpp>
+#include <colane/coll/kernels.hpp>
+#include <colane/coll/layout.hpp>
+#include <colane/coll/place.hpp>
+#include <colane/coll/plan.hpp>
 #include <colane/core/group.hpp>
+
+#include <array>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace colane::coll {
 
-/// What the handles of one team share.
+/// What all teams of one rank share.
+struct job_context {
+  shared_places places;
+  tree_shape shape;
+};
+
+/// What the handles of one team share. Its layout and plans are made on first use, and kept.
 class team_state : public core::group {
  public:
-  using group::group;
+  /// As for `group`; it starts closed.
+  team_state(core::endpoint& home, std::vector<int> members, std::shared_ptr<job_context> job);
+
+  [[nodiscard]] const std::shared_ptr<job_context>& job() const noexcept { return job_; }
+  /// The places of the members, by rank in the team.
+  [[nodiscard]] std::vector<place> places() const;
+  const layout& ranks();
+  /// This rank's plan in the topology's tree from `root`.
+  const plan& tree(int root);
+  /// The same for a tree from rank 0 whose subtrees are runs of ranks: the topology's own, if it is one.
+  const plan& ordered_tree();
+
+  /// What `choose` gives. The last answer for each collective is kept.
+  const choice& choice_for(const workload& work) {
+    remembered& last = choices_[static_cast<std::size_t>(work.kind)];
+    if (last.chosen.method == nullptr || last.work != work) [[unlikely]]
+      last = {work, choose(*this, work)};
+    return last.chosen;
+  }
+  /// Makes later calls of `kind` use `wanted` wherever it applies; an empty one undoes that. All members do alike.
+  void force(collective kind, const choice& wanted);
+  [[nodiscard]] choice forced(collective kind) const;
+
+  [[nodiscard]] const kernel_table& kernels() const noexcept { return kernels_; }
+  in_flight& collectives() noexcept { return collectives_; }
+
+  [[nodiscard]] std::string describe(const core::signature& call) const override;
+
+ private:
+  struct remembered {
+    workload work;
+    choice chosen;
+  };
+
+  in_flight collectives_;
+  const kernel_table& kernels_ = best_kernels();
+  std::shared_ptr<job_context> job_;
+  std::optional<layout> layout_;
+  std::map<int, plan> trees_;
+  std::optional<plan> ordered_tree_;
+  std::array<remembered, collective_count> choices_;
+  std::map<collective, choice> forced_;
 };
 
 }  // namespace colane::coll

@@ -1,12 +1,18 @@
 #include <colane/coll/team_state.hpp>
 #include <colane/coll/world.hpp>
 
+#include <string>
 #include <utility>
 
 namespace colane::coll {
 
-team make_world(core::endpoint& home, shared_places /*places*/, const options& /*settings*/) {
-  const team world(*new team_state(home, {}));
+team make_world(core::endpoint& home, shared_places places, const options& settings) {
+  if (*settings.host_radix < 2) {
+    throw error(errc::invalid_argument, "host_radix must be at least 2, not " + std::to_string(*settings.host_radix));
+  }
+  auto job = std::make_shared<job_context>(
+      job_context{std::move(places), {*settings.socket_leaders_from, *settings.host_radix}});
+  team world(*new team_state(home, {}, std::move(job)));
   world.members().open(0);
   return world;
 }

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <colane/coll/call.hpp>
+#include <colane/coll/layout.hpp>
+#include <colane/sched/task.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace colane::coll {
+
+class execution;
+
+/// Runs a collective on one of at least two ranks. It may return while its transfers are still on their way.
+using algorithm_body = task<>(execution& run);
+
+/// Every call is compared along the edges of the tree from root 0, from child to parent. This says when an algorithm's
+/// own first messages go that way without waiting for anything but the subtree, so that no check need be sent.
+enum class self_checking : std::uint8_t { never, with_two_ranks, on_the_tree };
+
+/// A row of the table of algorithms.
+struct algorithm {
+  std::uint32_t collectives;  ///< One bit for each that it serves.
+  std::string_view name;
+  algorithm_body* body;
+  /// Whether it would apply a callable in rank order. Nothing else limits an algorithm.
+  bool (*keeps_rank_order)(const layout& ranks);
+  self_checking checks;
+  /// The least radix that means something to it; 0 if it takes none.
+  int least_radix;
+  /// Does what `body` would without a coroutine, if it can.
+  bool (*shortcut)(execution& run) = nullptr;
+
+  [[nodiscard]] bool serves(collective kind) const noexcept {
+    return (collectives >> static_cast<unsigned>(kind) & 1) != 0;
+  }
+  [[nodiscard]] bool applies(const layout& ranks, bool ordered) const { return !ordered || keeps_rank_order(ranks); }
+};
+
+/// The whole table.
+std::span<const algorithm> algorithms() noexcept;
+/// Null if `kind` has no algorithm of that name.
+const algorithm* find_algorithm(collective kind, std::string_view name) noexcept;
+
+/// How to run one call. All members must choose alike.
+struct choice {
+  const algorithm* method = nullptr;
+  int radix = 0;
+  /// The bytes that go through all phases together.
+  std::size_t segment = 0;
+};
+
+}  // namespace colane::coll

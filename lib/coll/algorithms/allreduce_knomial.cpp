@@ -1,0 +1,31 @@
+#include <colane/coll/steps.hpp>
+
+namespace colane::coll {
+
+/// Rounds in which groups of up to `radix` ranks exchange all their data. Radix 2 is recursive doubling.
+task<> allreduce_knomial(execution& run) {
+  const butterfly group(run.by_host(), run.radix());
+  for (const extent part : run.segments_of(run.in().size())) {
+    const bytes total = part.of(run.out());
+    const_bytes partial = part.of(run.in());
+    if (group.is_guest()) {
+      run.send(group.partner(), partial);
+      run.receive(group.partner(), total);
+      co_await run.received();
+      continue;
+    }
+    if (group.has_guest()) {
+      run.absorb(group.partner(), side::right, partial, total);
+      co_await run.received();
+      partial = total;
+    }
+    for (int number = 0; number < group.rounds(); ++number) {
+      co_await exchange(run, group.round(number), partial, total);
+      partial = total;
+    }
+    co_await run.average(total);
+    if (group.has_guest()) run.send(group.partner(), total);
+  }
+}
+
+}  // namespace colane::coll

@@ -1,0 +1,18 @@
+#include <colane/coll/steps.hpp>
+
+namespace colane::coll {
+
+/// Each block of a segment goes round the ring twice: to be reduced, and to be seen by all.
+task<> allreduce_ring(execution& run) {
+  const circle ring = run.by_host();
+  for (const extent part : run.segments_of(run.in().size())) {
+    const bytes total = part.of(run.out());
+    const blocks cut(part.size, run.size(), run.arguments().element_size);
+    const bytes own = cut[run.rank()].of(total);
+    co_await reduce_round_ring(run, ring, part.of(run.in()), cut, {cut[0].size, cut[0].size}, 0, own);
+    co_await run.average(own);
+    co_await allgather_round_ring(run, ring, total, cut);
+  }
+}
+
+}  // namespace colane::coll

@@ -1,0 +1,56 @@
+#include <colane/coll/execution.hpp>
+
+namespace colane::coll {
+
+/// Each host's leader collects its ranks' data, swaps one message with every other leader, and hands out the results.
+task<> alltoall_hierarchical(execution& run) {
+  const layout& ranks = run.ranks();
+  const int host = ranks.host_of(run.rank());
+  const std::span<const int> local = ranks.ranks_on(host);
+  if (run.rank() != local.front()) {
+    run.send(local.front(), run.in());
+    run.receive(local.front(), run.out());
+    co_return;
+  }
+
+  const std::size_t row = run.in().size();
+  const std::size_t block = row / run.size();
+  const bytes rows = run.allocate(local.size() * row);  // by local rank, and then by peer
+  const bytes outgoing = run.allocate(rows.size());     // by position of the receiver, and then of the sender
+  const bytes incoming = run.allocate(rows.size());
+  const auto at = [&](bytes data, std::size_t index) { return data.subspan(index * block, block); };
+  run.copy(rows.first(row), run.in());
+  for (std::size_t mine = 1; mine < local.size(); ++mine) run.receive(local[mine], rows.subspan(mine * row, row));
+  co_await run.received();
+
+  for (std::size_t index = 0; index < local.size() * run.size(); ++index) {
+    run.copy(at(outgoing, index), at(rows, index % local.size() * run.size() + ranks.order()[index / local.size()]));
+    co_await run.received();
+  }
+  const blocks by_position(rows.size(), run.size(), 1);
+  for (int step = 0; step < ranks.hosts(); ++step) {
+    const int other = (host + step) % ranks.hosts();
+    const extent message = by_position.between(ranks.first_position(other), ranks.first_position(other + 1));
+    if (other == host) {
+      run.copy(message.of(incoming), message.of(outgoing));
+    } else {
+      run.send(ranks.leaders()[other], message.of(outgoing));
+      run.receive(ranks.leaders()[other], message.of(incoming));
+    }
+  }
+  co_await run.received();
+
+  for (std::size_t mine = 0; mine < local.size(); ++mine) {
+    const bytes result = mine == 0 ? run.out() : rows.subspan(mine * row, row);
+    for (int sender = 0; sender < run.size(); ++sender) {
+      const int first = ranks.first_position(ranks.host_of(sender));
+      const std::size_t senders = ranks.ranks_on(ranks.host_of(sender)).size();
+      run.copy(at(result, sender),
+               at(incoming, first * local.size() + mine * senders + ranks.position_of(sender) - first));
+      co_await run.received();
+    }
+    if (mine != 0) run.send(local[mine], result);
+  }
+}
+
+}  // namespace colane::coll

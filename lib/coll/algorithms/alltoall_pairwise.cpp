@@ -1,0 +1,31 @@
+#include <colane/coll/execution.hpp>
+
+namespace colane::coll {
+
+/// In each step the ranks swap blocks in pairs, with up to `radix` steps on their way. In place it is one step at a
+/// time, from a copy of the block.
+task<> alltoall_pairwise(execution& run) {
+  const blocks outgoing = run.blocks_of(run.in(), 0);
+  const blocks incoming = run.blocks_of(run.out(), 1);
+  const bool in_place = run.in().data() == run.out().data();
+  std::size_t longest = 0;
+  for (int peer = 0; in_place && peer < run.size(); ++peer) longest = std::max(longest, outgoing[peer].size);
+  const bytes saved = run.allocate(longest);
+
+  for (int step = 0; step < run.size(); ++step) {
+    const int peer = (step - run.rank() + run.size()) % run.size();
+    if (peer == run.rank()) continue;
+    const_bytes block = outgoing[peer].of(run.in());
+    if (in_place) {
+      run.copy(saved.first(block.size()), block);
+      co_await run.received();
+      block = saved.first(block.size());
+    }
+    run.send(peer, block);
+    run.receive(peer, incoming[peer].of(run.out()));
+    if (in_place || step + 1 < run.size()) co_await run.settled(in_place ? 0 : run.radix() - 1);
+  }
+  run.copy(incoming[run.rank()].of(run.out()), outgoing[run.rank()].of(run.in()));
+}
+
+}  // namespace colane::coll

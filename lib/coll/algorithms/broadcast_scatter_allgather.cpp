@@ -1,0 +1,15 @@
+#include <colane/coll/steps.hpp>
+
+namespace colane::coll {
+
+/// The root hands out shares of a segment, and all gather them, so that no rank sends much more than the payload.
+task<> broadcast_scatter_allgather(execution& run) {
+  const butterfly group(run.by_host().from(run.ranks().position_of(run.root())), run.radix());
+  for (const extent part : run.segments_of(run.out().size())) {
+    co_await scatter_shares(run, group, part.of(run.out()));
+    co_await allgather_shares(run, group, part.of(run.out()), true);
+    co_await run.settled();
+  }
+}
+
+}  // namespace colane::coll

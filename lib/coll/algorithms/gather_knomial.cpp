@@ -1,0 +1,27 @@
+#include <colane/coll/execution.hpp>
+#include <colane/coll/knomial.hpp>
+
+namespace colane::coll {
+
+/// Up a k-nomial tree over the ranks, counted from the root, so that each subtree's blocks are one message.
+task<> gather_knomial(execution& run) {
+  const circle members = run.by_rank().from(run.root());
+  const knomial_node node(members.self(), run.size(), run.radix());
+  const std::size_t block = run.in().size();
+  const bytes subtree = run.allocate(node.span() * block);
+
+  node.for_each_child([&](int child, int span) {
+    run.receive(members[child], subtree.subspan((child - members.self()) * block, span * block));
+  });
+  run.copy(subtree.first(block), run.in());
+  co_await run.received();
+  if (run.rank() != run.root()) {
+    run.send(members[node.parent()], subtree);
+  } else {
+    const std::size_t before_root = run.root() * block;
+    run.copy(run.out().first(before_root), subtree.last(before_root));
+    run.copy(run.out().subspan(before_root), subtree.first(subtree.size() - before_root));
+  }
+}
+
+}  // namespace colane::coll

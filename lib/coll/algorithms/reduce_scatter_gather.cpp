@@ -1,0 +1,20 @@
+#include <colane/coll/steps.hpp>
+
+namespace colane::coll {
+
+/// Each rank reduces one share of a segment, and the root gathers the shares.
+task<> reduce_scatter_gather(execution& run) {
+  const butterfly group(run.by_host().from(run.ranks().position_of(run.root())), run.radix());
+  const segments parts = run.segments_of(run.in().size());
+  const bool is_root = run.rank() == run.root();
+  const bytes buffer = run.allocate(is_root || group.is_guest() ? 0 : parts.longest());
+  for (const extent part : parts) {
+    const bytes total = is_root ? part.of(run.out()) : buffer.first(group.is_guest() ? 0 : part.size);
+    co_await reduce_shares(run, group, part.of(run.in()), total);
+    co_await run.average(share_of(run, group, part.size, group.rounds()).of(total));
+    co_await gather_shares(run, group, total);
+    co_await run.sent();
+  }
+}
+
+}  // namespace colane::coll

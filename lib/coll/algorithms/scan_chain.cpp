@@ -1,0 +1,41 @@
+#include <colane/coll/execution.hpp>
+
+namespace colane::coll {
+
+/// Segments flow from each rank to the next, so that every rank moves the payload once.
+task<> scan_chain(execution& run) {
+  const bool inclusive = run.arguments().kind == collective::scan;
+  const bool last = run.rank() + 1 == run.size();
+  // A scan passes on its result, unless that is to be divided.
+  const bool passes_result = inclusive && (last || run.arguments().op != reduce_op::avg);
+  const segments parts = run.segments_of(run.in().size());
+  const bytes buffers = run.allocate(passes_result || last || run.rank() == 0 ? 0 : 2 * parts.longest());
+
+  for (std::size_t index = 0; index < parts.count(); ++index) {
+    const const_bytes mine = parts[index].of(run.in());
+    const bytes result = parts[index].of(run.out());
+    if (run.rank() == 0) {
+      run.send(1, mine);
+      if (inclusive) run.copy(result, mine);
+      co_await run.settled(2);
+      continue;
+    }
+    const bytes through = buffers.empty() ? result : buffers.subspan(index % 2 * parts.longest(), mine.size());
+    if (inclusive) {
+      run.absorb(run.rank() - 1, side::left, mine, through);
+      co_await run.received();
+      run.copy(result, through);
+    } else {
+      if (!last) run.copy(through, mine);
+      co_await run.received();
+      run.receive(run.rank() - 1, result);
+      co_await run.received();
+      if (!last) run.combine(through, result, through);
+    }
+    co_await run.settled();
+    if (!last) run.send(run.rank() + 1, through);
+    co_await run.average(result, run.rank() + (inclusive ? 1 : 0));
+  }
+}
+
+}  // namespace colane::coll

@@ -1,0 +1,21 @@
+#include <colane/coll/execution.hpp>
+
+namespace colane::coll {
+
+/// The root sends every member its block.
+task<> scatter_direct(execution& run) {
+  constexpr std::uint32_t window = 64;
+  if (run.rank() != run.root()) {
+    run.receive(run.root(), run.out());
+    co_return;
+  }
+  const blocks cut = run.blocks_of(run.in());
+  for (int step = 1; step < run.size(); ++step) {
+    const int member = run.by_rank().after(step);
+    run.send(member, cut[member].of(run.in()));
+    co_await run.sent(window);
+  }
+  run.copy(run.out(), cut[run.rank()].of(run.in()));
+}
+
+}  // namespace colane::coll

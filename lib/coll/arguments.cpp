@@ -1,0 +1,151 @@
+#include <colane/coll/arguments.hpp>
+#include <colane/coll/block_counts.hpp>
+#include <colane/coll/extent.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+namespace colane::coll {
+namespace {
+
+bool same(const_bytes a, const_bytes b) { return a.data() == b.data() && a.size() == b.size(); }
+
+bool overlap(const_bytes a, const_bytes b) {
+  const std::less<> before;
+  return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
+}
+
+struct named {
+  const_bytes data;
+  const char* name;
+};
+
+class checker {
+ public:
+  checker(const core::group& team, call& arguments) : team_(team), call_(arguments) {}
+
+  std::size_t check() {
+    if (call_.options.tag.any) reject("the tag cannot be any_tag");
+    switch (call_.kind) {
+      case collective::barrier: return 0;
+      case collective::fanin:
+      case collective::fanout:
+      case collective::broadcast: team_.check_rank(call_.root, "root"); return call_.out.size();
+      case collective::reduce:
+        if (is_root()) return elementwise();
+        call_.out = {};
+        return call_.in.size();
+      case collective::allreduce:
+      case collective::scan:
+      case collective::exscan: return elementwise();
+      case collective::gather:
+      case collective::gatherv:
+        if (is_root()) return known_to_all(part_and_whole(in(), out()));
+        call_.out = {};
+        return known_to_all(call_.in.size() * ranks());
+      case collective::scatter:
+      case collective::scatterv:
+        if (is_root()) return known_to_all(part_and_whole(out(), in()));
+        call_.in = {};
+        return known_to_all(call_.out.size() * ranks());
+      case collective::allgather:
+      case collective::allgatherv:
+        if (same(call_.in, call_.out)) call_.in = blocks_of(out())[team_.rank()].of(call_.in);
+        return part_and_whole(in(), out());
+      case collective::reduce_scatter:
+      case collective::reduce_scatterv: return part_and_whole(out(), in());
+      case collective::alltoall: blocks_of(in()); return elementwise();
+      case collective::alltoallv: check_alltoallv();
+    }
+    return 0;
+  }
+
+ private:
+  [[nodiscard]] named in() const { return {call_.in, "in"}; }
+  [[nodiscard]] named out() const { return {call_.out, "out"}; }
+  [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(team_.size()); }
+  [[nodiscard]] std::size_t known_to_all(std::size_t size) const { return call_.counts == nullptr ? size : 0; }
+
+  [[nodiscard]] bool is_root() const {
+    team_.check_rank(call_.root, "root");
+    return team_.rank() == call_.root;
+  }
+
+  [[nodiscard]] std::size_t elementwise() const {
+    if (!same(call_.in, call_.out)) {
+      if (call_.in.size() != call_.out.size()) reject_size(out(), "`in` has", call_.in.size());
+      if (overlap(call_.in, call_.out)) reject("`in` and `out` overlap without being the same");
+    }
+    return call_.in.size();
+  }
+
+  [[nodiscard]] std::size_t part_and_whole(named part, named whole) const {
+    if (call_.counts == nullptr && whole.data.size() != part.data.size() * ranks()) {
+      reject_size(whole, (std::to_string(ranks()) + " ranks times `" + part.name + "` is").c_str(),
+                  part.data.size() * ranks());
+    }
+    const const_bytes own = blocks_of(whole)[team_.rank()].of(whole.data);
+    if (part.data.size() != own.size()) reject_size(part, "this rank's count is", own.size());
+    if (overlap(part.data, whole.data) && !same(part.data, own)) {
+      reject(std::string("`") + part.name + "` overlaps `" + whole.name + "` without being this rank's block of it");
+    }
+    return whole.data.size();
+  }
+
+  blocks blocks_of(named whole, std::size_t list = 0, const char* list_name = "counts") const {
+    if (call_.counts == nullptr) {
+      if (whole.data.size() % (ranks() * call_.element_size) != 0) {
+        reject(size_of(whole) + ", which is no multiple of the team's " + std::to_string(ranks()) + " ranks");
+      }
+      return {whole.data.size(), team_.size(), 1};
+    }
+    const block_counts& counts = call_.counts[list];
+    const auto name = [&] { return std::string("`") + list_name + "`"; };
+    if (counts.size() != ranks()) {
+      reject(name() + " has " + std::to_string(counts.size()) + " entries, but the team has " +
+             std::to_string(ranks()) + " ranks");
+    }
+    if (counts.valid() != ranks()) {
+      reject("entry " + std::to_string(counts.valid()) + " of " + name() + " is negative or too large");
+    }
+    const std::size_t total = counts.offsets()[ranks()];
+    if (whole.data.size() != total) reject_size(whole, (name() + " adds up to").c_str(), total);
+    return blocks(counts.offsets());
+  }
+
+  void check_alltoallv() const {
+    const blocks sent = blocks_of(in(), 0, "in_counts");
+    const blocks received = blocks_of(out(), 1, "out_counts");
+    if (sent[team_.rank()].size != received[team_.rank()].size) {
+      reject("`in_counts` and `out_counts` differ for this rank itself");
+    }
+    const std::size_t* const offsets = call_.counts[0].offsets();
+    if (overlap(call_.in, call_.out) &&
+        !(same(call_.in, call_.out) && std::equal(offsets, offsets + ranks(), call_.counts[1].offsets()))) {
+      reject("`in` and `out` overlap without being the same, with the same counts");
+    }
+  }
+
+  [[nodiscard]] std::string size_of(named data) const {
+    return std::string("`") + data.name + "` has " + std::to_string(data.data.size() / call_.element_size) +
+           " elements";
+  }
+
+  [[noreturn, gnu::cold]] void reject_size(named data, const char* measure, std::size_t size) const {
+    reject(size_of(data) + ", but " + measure + " " + std::to_string(size / call_.element_size));
+  }
+
+  [[noreturn, gnu::cold]] void reject(std::string_view why) const {
+    throw error(errc::invalid_argument, (std::string(name_of(call_.kind)) += ": ") += why);
+  }
+
+  const core::group& team_;
+  call& call_;
+};
+
+}  // namespace
+
+std::size_t check_arguments(const core::group& team, call& arguments) { return checker(team, arguments).check(); }
+
+}  // namespace colane::coll

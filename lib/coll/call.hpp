@@ -1,0 +1,63 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/coll/reductions.hpp>
+#include <colane/core/message.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace colane::coll {
+
+using detail::bytes;
+using detail::const_bytes;
+
+enum class collective : std::uint8_t {
+  barrier,
+  fanin,
+  fanout,
+  broadcast,
+  reduce,
+  allreduce,
+  gather,
+  gatherv,
+  scatter,
+  scatterv,
+  allgather,
+  allgatherv,
+  alltoall,
+  alltoallv,
+  reduce_scatter,
+  reduce_scatterv,
+  scan,
+  exscan,
+};
+inline constexpr std::size_t collective_count = static_cast<std::size_t>(collective::exscan) + 1;
+
+/// The name of the team's method.
+std::string_view name_of(collective kind) noexcept;
+std::string_view name_of(reduce_op op) noexcept;
+std::string_view name_of(element_type type) noexcept;
+
+class block_counts;
+
+/// The arguments of a collective, without their types.
+struct call {
+  collective kind = collective::barrier;
+  element_type type = element_type::other;
+  reduce_op op = reduce_op::none;
+  int root = no_peer;
+  std::size_t element_size = 1;
+  const_bytes in{};
+  bytes out{};
+  kernel combine = nullptr;  ///< Unless `has_kernel(op)`.
+  void* callable = nullptr;
+  const block_counts* counts = nullptr;  ///< Of a `v` form; `alltoallv` has two.
+  operation_options options{};
+
+  /// Whether operands must be combined in rank order.
+  [[nodiscard]] bool ordered() const noexcept { return op == reduce_op::callable; }
+};
+
+}  // namespace colane::coll

@@ -1,0 +1,87 @@
+#include <colane/coll/choose.hpp>
+#include <colane/coll/team_state.hpp>
+
+#include <algorithm>
+
+namespace colane::coll {
+namespace {
+
+constexpr std::size_t kib = 1024;
+
+struct pick {
+  std::string_view name;
+  int radix = 0;
+};
+
+/// Several hosts, of which some have several ranks.
+bool has_two_levels(const layout& ranks) { return ranks.hosts() > 1 && ranks.hosts() < ranks.size(); }
+
+pick pick_allreduce(const layout& ranks, const workload& work) {
+  if (work.size <= 256) return {"tree"};
+  if (work.size <= 16 * kib && (ranks.size() == 2 || has_two_levels(ranks))) return {"tree", 2};
+  if (work.size <= 4 * kib) return {"knomial", 2};
+  return {has_two_levels(ranks) && (!work.ordered || ranks.in_rank_order()) ? "hierarchical" : "scatter_reduce"};
+}
+
+pick pick_for(const layout& ranks, const workload& work) {
+  const std::size_t block = work.size / static_cast<std::size_t>(ranks.size());
+  const bool many = ranks.size() > 16;
+  // A tree's inner ranks move the whole payload once for each child, and a scatter only twice in all.
+  const bool spread = work.size > 64 * kib && ranks.size() > 2 && !has_two_levels(ranks);
+  switch (work.kind) {
+    case collective::barrier:
+    case collective::fanin:
+    case collective::fanout: break;
+    case collective::allreduce: return pick_allreduce(ranks, work);
+    case collective::broadcast: return {spread ? "scatter_allgather" : "tree"};
+    case collective::reduce: return {spread && !work.ordered ? "scatter_gather" : "tree"};
+    case collective::gather:
+    case collective::scatter: return {many && block <= kib ? "knomial" : "direct"};
+    case collective::gatherv:
+    case collective::scatterv: return {"direct"};
+    case collective::allgather:
+    case collective::allgatherv:
+      if (has_two_levels(ranks) && work.size <= 256 * kib) return {"hierarchical"};
+      return {has_two_levels(ranks) || (many && block > 64 * kib) ? "ring" : "bruck"};
+    case collective::alltoall:
+      if (!many || block > 256) return {"pairwise"};
+      return {has_two_levels(ranks) && work.size <= 16 * kib ? "hierarchical" : "bruck"};
+    case collective::alltoallv: return {"pairwise"};
+    case collective::reduce_scatter:
+    case collective::reduce_scatterv:
+      if (many && work.size <= 16 * kib) break;
+      return {many && block > 16 * kib && !work.ordered ? "ring" : "pairwise"};
+    case collective::scan:
+    case collective::exscan: return {ranks.size() == 2 || block > 64 * kib ? "chain" : "doubling"};
+  }
+  return {"tree"};
+}
+
+int default_radix(const algorithm& method) { return method.least_radix == 0 ? 0 : 8; }
+
+/// On one host a segment stays in a core's cache between phases; on a network it must also hide a round trip.
+std::size_t default_segment(const algorithm& method, const layout& ranks) {
+  const std::size_t message = ranks.hosts() == 1 ? 128 * kib : 512 * kib;
+  const bool scatters = method.name.starts_with("scatter_") || method.name == "ring" || method.name == "hierarchical";
+  return scatters ? message * static_cast<std::size_t>(std::min(ranks.size(), 32)) : message;
+}
+
+}  // namespace
+
+choice default_choice(const layout& ranks, const workload& work) {
+  const pick picked = pick_for(ranks, work);
+  const algorithm& method = *find_algorithm(work.kind, picked.name);
+  return {&method, picked.radix != 0 ? picked.radix : default_radix(method), default_segment(method, ranks)};
+}
+
+choice completed(choice wanted, const layout& ranks, const workload& work) {
+  if (wanted.method == nullptr || !wanted.method->applies(ranks, work.ordered)) return default_choice(ranks, work);
+  const algorithm& method = *wanted.method;
+  const bool given = wanted.radix != 0 && method.least_radix != 0;
+  return {&method, given ? std::max(wanted.radix, method.least_radix) : default_radix(method),
+          wanted.segment != 0 ? wanted.segment : default_segment(method, ranks)};
+}
+
+choice choose(team_state& team, const workload& work) { return completed(team.forced(work.kind), team.ranks(), work); }
+
+}  // namespace colane::coll

@@ -1,0 +1,176 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/coll/algorithm.hpp>
+#include <colane/coll/call.hpp>
+#include <colane/coll/circle.hpp>
+#include <colane/coll/extent.hpp>
+#include <colane/coll/plan.hpp>
+#include <colane/coll/scratch.hpp>
+#include <colane/core/envelope_index.hpp>
+#include <colane/sched/task.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+
+namespace colane::coll {
+
+class team_state;
+class transfer;
+
+/// Which operand of a reduction a peer's data is.
+enum class side : std::uint8_t { left, right };
+
+/// One rank's run of one collective, and all that an algorithm may do.
+///
+/// What an algorithm starts here goes on in the background, and it waits by counts, so that no send can hold up a
+/// receive. Messages from one peer match in the order of the calls. The first failure revokes the team and comes out
+/// of the next wait. The collective ends when the algorithm and all that it started have, and owns their memory until
+/// then.
+class execution final : public detail::waiter, public core::indexed_entry, public pooled {
+ public:
+  /// Waits until no more than so many sends, and receives and local jobs, are unfinished.
+  class [[nodiscard]] wait {
+   public:
+    wait(execution& run, std::uint32_t sends, std::uint32_t receives) noexcept
+        : run_(run), sends_(sends), receives_(receives) {}
+
+    detail::progress start(waiter& algorithm) noexcept {
+      if (over()) return detail::progress::succeeded;
+      algorithm_ = &algorithm;
+      run_.wait_ = this;
+      return detail::progress::pending;
+    }
+    void cancel() noexcept {}  // the execution cancels what is waited for
+    void result() const {
+      if (run_.failure_) [[unlikely]]
+        std::rethrow_exception(run_.failure_);
+    }
+
+   private:
+    friend class execution;
+
+    [[nodiscard]] bool over() const noexcept {
+      return (run_.sends_ <= sends_ && run_.receives_ <= receives_) || run_.failure_;
+    }
+
+    execution& run_;
+    waiter* algorithm_ = nullptr;
+    std::uint32_t sends_;
+    std::uint32_t receives_;
+  };
+
+  [[nodiscard]] const call& arguments() const noexcept { return call_; }
+  [[nodiscard]] const_bytes in() const noexcept { return call_.in; }
+  [[nodiscard]] bytes out() const noexcept { return call_.out; }
+  [[nodiscard]] int root() const noexcept { return call_.root; }
+  [[nodiscard]] int radix() const noexcept { return chosen_.radix; }
+  [[nodiscard]] int rank() const noexcept { return group_.rank(); }
+  [[nodiscard]] int size() const noexcept { return group_.size(); }
+
+  const layout& ranks();
+  /// The topology's tree. With a callable, `root` must be 0, and subtrees are runs of ranks.
+  const plan& tree(int root);
+  /// The team in rank order.
+  [[nodiscard]] circle by_rank() const noexcept { return {size(), rank()}; }
+  /// The team with the ranks of each host together, unless a callable forbids that.
+  circle by_host();
+  /// The blocks of `whole`, by rank. `list` tells the two lists of counts of an alltoallv apart.
+  [[nodiscard]] blocks blocks_of(const_bytes whole, std::size_t list = 0) const noexcept;
+  /// `size` bytes in segments, each of which is to be shared among `ways` ranks.
+  [[nodiscard]] segments segments_of(std::size_t size, int ways = 1) const noexcept {
+    if (size <= chosen_.segment && ways == 1) return {size, size};
+    return {size, whole_elements(chosen_.segment / ways, call_.element_size)};
+  }
+
+  /// Returns whether the data has been copied already.
+  bool send(int peer, const_bytes data);
+  void receive(int peer, bytes room);
+  /// Combines the message of `peer` with `mine` into `result`, which may be `mine`, straight out of the transport.
+  void absorb(int peer, side theirs, const_bytes mine, bytes result);
+
+  // Local jobs run in slices, and count as receives.
+
+  /// Does nothing if the two are the same memory.
+  void copy(bytes to, const_bytes from);
+  void combine(bytes result, const_bytes left, const_bytes right);
+  /// If the operator is `avg`, divides a finished sum of `terms` ranks, by default all. It waits like `received`.
+  wait average(bytes sum, int terms = 0);
+
+  wait received(std::uint32_t but = 0) noexcept { return {*this, UINT32_MAX, but}; }
+  wait sent(std::uint32_t but = 0) noexcept { return {*this, but, UINT32_MAX}; }
+  wait settled(std::uint32_t but = 0) noexcept { return {*this, but, but}; }
+
+  /// Memory that lasts as long as the collective.
+  bytes allocate(std::size_t size);
+  /// The same, but the next call may give it out again.
+  bytes spare(std::size_t size) {
+    if (spare_.size() < size) spare_ = allocate(size);
+    return spare_.first(size);
+  }
+
+ private:
+  friend class collective_operation;
+  friend class transfer;
+
+  /// Runs what may not happen inside `finished`: beginning after a turn in the queue, and revoking.
+  struct follow_up final : detail::runnable {
+    explicit follow_up(execution& whose) noexcept : run_of(whose) {}
+    void run() noexcept override;
+    [[nodiscard]] const waiter* on_behalf_of() const noexcept override { return &run_of; }
+
+    execution& run_of;
+  };
+
+  struct allocation;
+
+  /// Throws `invalid_argument` if the call is wrong, and then has changed nothing.
+  execution(team_state& team, call& arguments, waiter& starter, std::exception_ptr& failure);
+  ~execution();
+
+  [[nodiscard]] team_state& team() const noexcept;
+  detail::progress start() noexcept;
+  void cancel() noexcept;
+  void begin() noexcept;
+  void send_checks();
+  [[nodiscard]] bool checks_itself();
+  template <class Transfer, class... Arguments>
+  bool launch(std::uint32_t& count, Arguments&&... arguments);
+  template <class Job>
+  void work(const Job& job);
+
+  /// The algorithm has returned.
+  void finished(detail::progress outcome, detail::urgency when) noexcept override;
+  void fail(std::exception_ptr failure) noexcept;
+  void revoke() noexcept;
+  /// Wakes the algorithm or ends the collective, if it is time.
+  void advance(detail::urgency when) noexcept;
+  [[nodiscard]] bool over() const noexcept;
+  detail::progress retire() noexcept;
+  void free_spent() noexcept;
+
+  core::group& group_;
+  const call& call_;
+  std::exception_ptr& failure_;
+  core::signature signature_;
+  choice chosen_;
+  kernel combine_;
+  std::optional<task<>> algorithm_;
+  wait* wait_ = nullptr;
+  detail::intrusive_list<transfer> active_;
+  transfer* spent_ = nullptr;  // the core may still be inside them when they finish
+  allocation* allocations_ = nullptr;
+  bytes spare_;
+  follow_up follow_up_{*this};
+  std::uint32_t sends_ = 0;
+  std::uint32_t receives_ = 0;
+  std::uint32_t checks_ = 0;
+  bool queued_ = false;
+  bool running_ = false;  // the algorithm
+  bool held_ = true;      // a caller up the stack will look at `over`, or the collective has ended
+};
+
+}  // namespace colane::coll

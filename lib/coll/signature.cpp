@@ -1,0 +1,87 @@
+#include <colane/coll/block_counts.hpp>
+#include <colane/coll/signature.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace colane::coll {
+namespace {
+
+/// Some bits of a word. A value that is too wide for them is compared by its low bits.
+struct field {
+  unsigned shift;
+  unsigned width;
+
+  [[nodiscard]] constexpr field then(unsigned bits) const { return {shift + width, bits}; }
+  [[nodiscard]] constexpr std::uint64_t most() const { return (std::uint64_t{1} << width) - 1; }
+  template <class Value>
+  [[nodiscard]] constexpr std::uint64_t put(Value value) const {
+    return (static_cast<std::uint64_t>(value) & most()) << shift;
+  }
+  template <class Value = std::uint64_t>
+  [[nodiscard]] constexpr Value get(std::uint64_t word) const {
+    return static_cast<Value>(word >> shift & most());
+  }
+};
+
+constexpr field kind_field{0, 5};
+constexpr field op_field = kind_field.then(4);
+constexpr field type_field = op_field.then(4);
+constexpr field element_size_field = type_field.then(14);
+constexpr field algorithm_field = element_size_field.then(6);
+constexpr field radix_field = algorithm_field.then(7);
+constexpr field root_field = radix_field.then(24);
+
+// The count of a call whose members all pass the same counts.
+constexpr field total_field{0, 40};
+constexpr field digest_field = total_field.then(24);
+
+bool shares_counts(collective kind) { return kind == collective::allgatherv || kind == collective::reduce_scatterv; }
+
+std::uint64_t digest_of(const block_counts& counts) {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(counts.offsets()), (counts.size() + 1) * sizeof(std::size_t)});
+}
+
+std::string describe_data(const core::signature& call) {
+  const auto kind = kind_field.get<collective>(call.call);
+  if (kind <= collective::fanout) return "";
+  const auto type = type_field.get<element_type>(call.call);
+  const std::uint64_t element_size = element_size_field.get(call.call);
+  const std::uint64_t size = shares_counts(kind) ? total_field.get(call.count) : call.count;
+  const bool sized = kind != collective::gatherv && kind != collective::scatterv && kind != collective::alltoallv;
+  if (element_size == element_size_field.most()) return sized ? " of " + std::to_string(size) + " bytes" : "";
+
+  std::string text = " of ";
+  if (sized) text += std::to_string(size / std::max<std::uint64_t>(element_size, 1)) + " ";
+  text += type == element_type::other ? std::to_string(element_size) + "-byte elements" : std::string(name_of(type));
+  if (kind >= collective::gather && kind <= collective::reduce_scatterv && sized) text += " in all";
+  if (shares_counts(kind)) text += " (counts with hash " + std::to_string(digest_field.get(call.count)) + ")";
+  return text;
+}
+
+}  // namespace
+
+core::signature signature_of(const call& arguments, std::size_t size, const choice& chosen) noexcept {
+  return {shares_counts(arguments.kind) ? total_field.put(size) | digest_field.put(digest_of(*arguments.counts)) : size,
+          kind_field.put(arguments.kind) | op_field.put(arguments.op) | type_field.put(arguments.type) |
+              element_size_field.put(std::min<std::uint64_t>(arguments.element_size, element_size_field.most())) |
+              algorithm_field.put(chosen.method - algorithms().data()) | radix_field.put(chosen.radix) |
+              root_field.put(arguments.root == no_peer ? 0 : arguments.root + 1)};
+}
+
+std::string describe_signature(const core::signature& call) {
+  std::string text = std::string(name_of(kind_field.get<collective>(call.call))) + describe_data(call);
+  if (const auto op = op_field.get<reduce_op>(call.call); op != reduce_op::none) (text += " with ") += name_of(op);
+  if (const int root = root_field.get<int>(call.call); root != 0) text += ", root " + std::to_string(root - 1);
+  if (const std::size_t row = algorithm_field.get(call.call); row < algorithms().size()) {
+    (text += " [") += algorithms()[row].name;
+    if (const int radix = radix_field.get<int>(call.call); radix != 0) text += ", radix " + std::to_string(radix);
+    text += "]";
+  }
+  return text;
+}
+
+}  // namespace colane::coll

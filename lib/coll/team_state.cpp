@@ -1,0 +1,49 @@
+#include <colane/coll/signature.hpp>
+#include <colane/coll/team_state.hpp>
+
+#include <utility>
+
+namespace colane::coll {
+
+team_state::team_state(core::endpoint& home, std::vector<int> members, std::shared_ptr<job_context> job)
+    : group(home, std::move(members)), job_(std::move(job)) {}
+
+std::vector<place> team_state::places() const {
+  std::vector<place> places(size());
+  for (int member = 0; member < size(); ++member) places[member] = job_->places->at(world_rank(member));
+  return places;
+}
+
+const layout& team_state::ranks() {
+  if (!layout_) layout_.emplace(places(), job_->shape);
+  return *layout_;
+}
+
+const plan& team_state::tree(int root) {
+  const auto known = trees_.find(root);
+  return known != trees_.end() ? known->second : trees_.emplace(root, make_plan(ranks(), rank(), root)).first->second;
+}
+
+const plan& team_state::ordered_tree() {
+  if (ranks().in_rank_order()) return tree(0);
+  if (!ordered_tree_) {
+    std::vector<place> apart(size());
+    for (int member = 0; member < size(); ++member) apart[member].host = member;
+    ordered_tree_ = make_plan(layout(apart, job_->shape), rank(), 0);
+  }
+  return *ordered_tree_;
+}
+
+void team_state::force(collective kind, const choice& wanted) {
+  forced_[kind] = wanted;
+  choices_ = {};
+}
+
+choice team_state::forced(collective kind) const {
+  const auto found = forced_.find(kind);
+  return found != forced_.end() ? found->second : choice{};
+}
+
+std::string team_state::describe(const core::signature& call) const { return describe_signature(call); }
+
+}  // namespace colane::coll

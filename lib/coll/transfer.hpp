@@ -1,0 +1,216 @@
+#pragma once
+
+#include <colane/coll/execution.hpp>
+#include <colane/coll/team_state.hpp>
+#include <colane/core/receive.hpp>
+#include <colane/core/send.hpp>
+
+#include <cstring>
+#include <optional>
+
+namespace colane::coll {
+
+/// One send, receive or local job of an execution.
+class transfer : public detail::waiter, public detail::list_hook, public pooled {
+ public:
+  transfer(execution& run, std::uint32_t& count) noexcept : run_(run), count_(count) { inherit_from(run); }
+  transfer(const transfer&) = delete;
+  transfer& operator=(const transfer&) = delete;
+  virtual ~transfer() = default;
+
+  virtual void cancel() noexcept = 0;
+
+  transfer* next_spent = nullptr;
+
+ protected:
+  [[nodiscard]] core::group& team() const noexcept { return run_.group_; }
+  [[nodiscard]] const call& arguments() const noexcept { return run_.call_; }
+  [[nodiscard]] const core::signature& signature() const noexcept { return run_.signature_; }
+  [[nodiscard]] bool abandoned() const noexcept { return run_.cancelled || run_.failure_; }
+
+  /// Calls `action`, and fails the collective with what it throws.
+  template <class Action>
+  bool attempt(Action action) noexcept {
+    try {
+      action();
+      return true;
+    } catch (...) {
+      run_.fail(std::current_exception());
+      return false;
+    }
+  }
+
+  /// Passes on the failure of a core operation, if `outcome` is that.
+  template <class Operation>
+  detail::progress noted(detail::progress outcome, Operation& operation) noexcept {
+    if (outcome == detail::progress::failed) [[unlikely]]
+      attempt([&] { operation.result(); });
+    return outcome;
+  }
+
+  void end(detail::urgency when) noexcept {
+    unlink();
+    next_spent = std::exchange(run_.spent_, this);
+    --count_;
+    run_.advance(when);
+  }
+
+ private:
+  execution& run_;
+  std::uint32_t& count_;
+};
+
+/// `result = left op right` in pieces. An operand that is null comes from a peer.
+struct reduction_job {
+  kernel combine;
+  void* callable;
+  bytes result;
+  const std::byte* left;
+  const std::byte* right;
+
+  [[nodiscard]] std::size_t size() const noexcept { return result.size(); }
+  void apply(extent part, const std::byte* theirs = nullptr) const {
+    combine(result.data() + part.offset, left != nullptr ? left + part.offset : theirs,
+            right != nullptr ? right + part.offset : theirs, part.size, callable);
+  }
+};
+
+struct copy_job {
+  bytes to;
+  const_bytes from;
+
+  [[nodiscard]] std::size_t size() const noexcept { return from.size(); }
+  void apply(extent part) const { detail::copy_bytes(to.data() + part.offset, part.of(from)); }
+};
+
+struct division_job {
+  const kernel_table* kernels;
+  element_type type;
+  bytes sum;
+  int terms;
+
+  [[nodiscard]] std::size_t size() const noexcept { return sum.size(); }
+  void apply(extent part) const { kernels->divide(type, part.of(sum), terms); }
+};
+
+/// A transfer that is one operation of the core.
+template <class Operation>
+class message_transfer : public transfer {
+ public:
+  template <class... Data>
+  message_transfer(execution& run, std::uint32_t& count, int peer, Data&&... data) noexcept
+      : transfer(run, count), operation_(make(peer, data...)) {}
+
+  detail::progress start() noexcept { return noted(operation_.start(*this), operation_); }
+  void cancel() noexcept final { operation_.cancel(); }
+  void finished(detail::progress outcome, detail::urgency when) noexcept final {
+    noted(outcome, operation_);
+    end(when);
+  }
+
+ private:
+  core::send_operation make(int peer, const_bytes data) noexcept {
+    // Only the library's kernels take a message in pieces.
+    const std::size_t granule = has_kernel(arguments().op) ? arguments().element_size : 1;
+    return {team(), peer, data, arguments().options, signature(), granule};
+  }
+  core::receive_operation make(int peer, bytes room) noexcept {
+    return {team(), peer, room, arguments().options, signature()};
+  }
+  core::receive_operation make(int peer, core::payload_sink& sink, std::size_t size) noexcept {
+    return {team(), peer, sink, size, arguments().options, signature()};
+  }
+
+  Operation operation_;
+};
+
+using outgoing = message_transfer<core::send_operation>;
+using incoming = message_transfer<core::receive_operation>;
+
+/// Reduces a message straight out of the transport.
+class absorbing final : private core::payload_sink, public incoming {
+ public:
+  absorbing(execution& run, std::uint32_t& count, int peer, const reduction_job& job) noexcept
+      : incoming(run, count, peer, static_cast<payload_sink&>(*this), job.size()), job_(job) {}
+
+ private:
+  void take(std::size_t offset, const_bytes piece) noexcept override {
+    job_.apply({offset, piece.size()}, piece.data());
+  }
+
+  reduction_job job_;
+};
+
+/// Does a job one slice at a time, at the collective's priority.
+template <class Job>
+class local_transfer : public transfer {
+ public:
+  local_transfer(execution& run, std::uint32_t& count, const Job& job) noexcept
+      : transfer(run, count),
+        job_(job),
+        slices_(job.size(), whole_elements(detail::scheduler::slice_bytes, slice_unit(arguments()))) {}
+
+  detail::progress start() noexcept {
+    sched->resume(step_, *this, detail::urgency::normal);
+    return detail::progress::pending;
+  }
+  void cancel() noexcept override {}  // the next slice sees it
+  void finished(detail::progress /*outcome*/, detail::urgency /*when*/) noexcept override {}
+
+ protected:
+  Job job_;
+
+ private:
+  static std::size_t slice_unit(const call& arguments) {
+    return std::is_same_v<Job, copy_job> ? 1 : arguments.element_size;
+  }
+
+  void step() noexcept {
+    const bool done = !attempt([&] {
+      if (abandoned()) std::rethrow_exception(detail::cancellation());
+      sched->charge(slices_[next_].size);
+      job_.apply(slices_[next_]);
+    });
+    if (done || ++next_ == slices_.count()) {
+      end(detail::urgency::normal);
+    } else {
+      start();
+    }
+  }
+
+  segments slices_;
+  std::size_t next_ = 0;
+  detail::member_step<local_transfer, &local_transfer::step> step_{*this};
+};
+
+/// Receives a message whole and then reduces it, for the user's code, which must not run inside a transport.
+class staged_absorbing final : public local_transfer<reduction_job> {
+ public:
+  staged_absorbing(execution& run, std::uint32_t& count, int peer, const reduction_job& job)
+      : local_transfer(run, count, job),
+        staging_(job.size()),
+        receive_(team(), peer, staging_.memory(), arguments().options, signature()) {
+    (job.left == nullptr ? job_.left : job_.right) = staging_.memory().data();
+  }
+
+  detail::progress start() noexcept {
+    const detail::progress outcome = noted(receive_.start(*this), receive_);
+    return outcome == detail::progress::succeeded ? local_transfer::start() : outcome;
+  }
+  void cancel() noexcept override {
+    if (receive_.pending()) receive_.cancel();
+  }
+  void finished(detail::progress outcome, detail::urgency when) noexcept override {
+    if (noted(outcome, receive_) == detail::progress::failed) {
+      end(when);
+    } else {
+      local_transfer::start();
+    }
+  }
+
+ private:
+  scratch staging_;
+  core::receive_operation receive_;
+};
+
+}  // namespace colane::coll
