@@ -1,0 +1,61 @@
+load("//bazel:defs.bzl", "colane_library", "colane_test")
+
+colane_library(
+    name = "placements",
+    testonly = True,
+    hdrs = ["placements.hpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/coll"],
+)
+
+colane_test(
+    name = "plan_test",
+    srcs = ["plan_test.cpp"],
+    # This and the simulations have one thread.
+    tags = ["no_tsan"],
+    deps = [
+        ":placements",
+        "//lib/coll",
+    ],
+)
+
+colane_test(
+    name = "kernels_test",
+    srcs = ["kernels_test.cpp"],
+    deps = [
+        "//lib/coll:kernels",
+        "@system//:hwy",
+    ],
+)
+
+colane_library(
+    name = "simulation",
+    testonly = True,
+    hdrs = ["simulation.hpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":placements",
+        "//lib/coll",
+        "//lib/sched",
+        "//tests/sim",
+    ],
+)
+
+[
+    colane_test(
+        name = name,
+        timeout = "moderate",
+        srcs = [name + ".cpp"],
+        tags = ["no_tsan"],
+        deps = [
+            ":simulation",
+            "//lib/coll",
+            "//lib/core",
+        ],
+    )
+    for name in [
+        "failure_test",
+        "promises_test",
+        "property_test",
+    ]
+]
