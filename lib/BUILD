@@ -1,0 +1,14 @@
+load("//bazel:defs.bzl", "colane_library")
+
+colane_library(
+    name = "colane",
+    hdrs = ["colane.hpp"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//lib/base",
+        "//lib/coll",
+        "//lib/core",
+        "//lib/job",
+        "//lib/sched",
+    ],
+)

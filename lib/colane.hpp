@@ -1,0 +1,20 @@
+#pragma once
+
+// The whole public API.
+
+#include <colane/base/error.hpp>
+#include <colane/base/options.hpp>
+#include <colane/base/priority.hpp>
+#include <colane/coll/team.hpp>
+#include <colane/core/buffer.hpp>
+#include <colane/job/run.hpp>
+#include <colane/job/runtime.hpp>
+#include <colane/sched/tasks.hpp>
+
+#include <string_view>
+
+namespace colane {
+
+inline constexpr std::string_view version = "0.1.0";
+
+}  // namespace colane

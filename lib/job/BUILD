@@ -1,0 +1,51 @@
+load("//bazel:defs.bzl", "colane_library")
+
+package(default_visibility = [
+    "//lib:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__pkg__",
+])
+
+ENTRY_POINTS = [
+    "run",
+    "runtime",
+]
+
+# What a program includes.
+colane_library(
+    name = "job",
+    srcs = [name + ".cpp" for name in ENTRY_POINTS],
+    hdrs = [name + ".hpp" for name in ENTRY_POINTS],
+    implementation_deps = [":internal"],
+    deps = [
+        "//lib/base",
+        "//lib/coll",
+        "//lib/sched",
+    ],
+)
+
+colane_library(
+    name = "internal",
+    srcs = glob(
+        ["*.cpp"],
+        exclude = [name + ".cpp" for name in ENTRY_POINTS],
+    ),
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = [name + ".hpp" for name in ENTRY_POINTS],
+    ),
+    implementation_deps = [
+        "//lib/shm",
+        "//lib/tcp",
+        "//lib/verbs",
+        "@system//:asio",
+        "@system//:sodium",
+    ],
+    deps = [
+        "//lib/base",
+        "//lib/coll",
+        "//lib/core",
+        "//lib/link",
+        "//lib/sched",
+    ],
+)

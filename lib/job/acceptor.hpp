@@ -1,0 +1,46 @@
+#pragma once
+
+#include <colane/job/channel.hpp>
+
+#include <list>
+
+namespace colane::job {
+
+/// Lets in those who prove the key, and tells the log about the others.
+class acceptor {
+ public:
+  /// Gets a newcomer with its first parcel. What it throws refuses the newcomer.
+  using admission = std::function<void(std::unique_ptr<channel>, parcel)>;
+
+  acceptor(service& loop, const credentials& ours, admission admit);
+
+  /// Accepts from one more listening socket.
+  void add(detail::descriptor listening);
+  /// Tells the log that a connection was refused, but ever more seldom.
+  void log_refusal(const std::string& who, const std::string& why);
+
+ private:
+  struct newcomer {
+    std::unique_ptr<channel> line;
+    alarm deadline;
+    std::string name;
+  };
+  using place = std::list<newcomer>::iterator;
+
+  void accept_from(watched_socket& listening);
+  void examine(detail::descriptor socket);
+  void admit(place who, parcel first);
+  void refuse(place who, const std::string& why);
+  void pause(watched_socket& listening);
+
+  service& loop_;
+  credentials ours_;
+  admission admit_;
+  std::list<watched_socket> listening_;
+  std::list<newcomer> newcomers_;
+  std::vector<watched_socket*> paused_;
+  alarm resume_;
+  std::uint64_t refusals_ = 0;
+};
+
+}  // namespace colane::job

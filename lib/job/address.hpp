@@ -1,0 +1,72 @@
+#pragma once
+
+#include <colane/base/descriptor.hpp>
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace colane::job {
+
+/// Where a stream socket listens: an IPv4 or IPv6 address and port, or an abstract Unix name, which leaves no file.
+class address {
+ public:
+  static address on_this_host(const std::string& name);
+  /// All addresses of a name or a numeric address. Throws `refused` if it has none.
+  static std::vector<address> resolve(const std::string& host, std::uint16_t port);
+  /// The same for "HOST:PORT" or "[IPV6]:PORT".
+  static std::vector<address> resolve(const std::string& host_and_port);
+  /// This end of a socket.
+  static address of(int socket);
+  static address of_peer(int socket);
+
+  [[nodiscard]] bool is_unix() const noexcept { return storage_.ss_family == AF_UNIX; }
+  [[nodiscard]] bool is_loopback() const;
+  /// Numeric, and without the port.
+  [[nodiscard]] std::string host() const;
+  [[nodiscard]] std::uint16_t port() const noexcept;
+  [[nodiscard]] std::string to_string() const;
+
+  /// A new non-blocking socket of this family.
+  [[nodiscard]] detail::descriptor open() const;
+  /// Begins to connect `socket` here, and returns 0 or an errno.
+  [[nodiscard]] int connect(int socket) const noexcept;
+  [[nodiscard]] detail::descriptor listen() const;
+
+ private:
+  address() = default;
+  address(const sockaddr* from, socklen_t size);
+  friend std::vector<std::string> own_hosts(const std::vector<std::string>& interfaces);
+
+  [[nodiscard]] sockaddr* raw() noexcept { return reinterpret_cast<sockaddr*>(&storage_); }
+  [[nodiscard]] const sockaddr* raw() const noexcept { return reinterpret_cast<const sockaddr*>(&storage_); }
+
+  sockaddr_storage storage_{};
+  socklen_t size_ = sizeof storage_;
+};
+
+inline const std::string loopback = "127.0.0.1";
+
+/// Listens on every address of this host, IPv4 and IPv6. Port 0 takes a free one.
+detail::descriptor listen_everywhere(std::uint16_t port);
+
+/// The numeric addresses at which other hosts might reach this one: those of `interfaces` in that order, or of all that
+/// are up. Throws `invalid_argument` if some are named and none has an address.
+std::vector<std::string> own_hosts(const std::vector<std::string>& interfaces = {});
+
+/// Moves `best` to the front, if it is among `hosts`.
+void prefer(std::vector<std::string>& hosts, const std::string& best);
+
+/// Has the kernel probe a quiet control socket, so that it breaks 8 s after its peer's host is lost. Never for a data
+/// socket, which it would break under a slow reader.
+void keep_alive(int socket);
+
+/// Whether an errno says that the other host did not answer, rather than that its process is gone.
+bool is_silence(int failure) noexcept;
+
+/// Whether the other end of a Unix socket belongs to our user.
+bool is_same_user(int socket) noexcept;
+
+}  // namespace colane::job

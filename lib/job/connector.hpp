@@ -1,0 +1,51 @@
+#pragma once
+
+#include <colane/job/node.hpp>
+#include <colane/link/connector.hpp>
+
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace colane::job {
+
+/// Links one rank with the others of its job on first use, and tells its core what becomes of them.
+class connector final : public links::connector {
+ public:
+  connector(node& process, int rank, detail::scheduler& sched, transport_set& transports);
+  connector(const connector&) = delete;
+  connector& operator=(const connector&) = delete;
+  ~connector();
+
+  /// Begins to take mail. The scheduler does not run once either of the two is gone.
+  void listen(links::connector_listener& core);
+
+  void connect(int peer) override;
+  void announce(std::span<const int> peers, detail::const_bytes notice) override;
+  [[nodiscard]] link_info describe(int peer) const override;
+
+  /// From now on offers get no answer; those who made them will hear that this rank has left.
+  void decline_offers() noexcept { declining_ = true; }
+  /// Whether a peer may be using a link that this rank has not yet heard is ready.
+  [[nodiscard]] bool has_half_links() const noexcept;
+  [[nodiscard]] std::vector<int> linked_peers() const;
+
+ private:
+  class partner;
+
+  partner& partner_of(int peer);
+  void take(letter message);
+  void take(const shared_news& item);
+  void lose(int peer, errc how, const std::string& text);
+
+  node& process_;
+  int rank_;
+  detail::scheduler& sched_;
+  transport_set& transports_;
+  links::connector_listener* core_ = nullptr;
+  std::map<int, std::unique_ptr<partner>> partners_;
+  std::vector<bool> lost_;
+  bool declining_ = false;
+};
+
+}  // namespace colane::job

@@ -1,0 +1,117 @@
+#include <colane/base/settings.hpp>
+#include <colane/job/files.hpp>
+#include <colane/job/meeting_point.hpp>
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
+namespace colane::job {
+namespace {
+
+const std::string file_mark = "colane-rendezvous";
+// Process 0 listens beyond its host only once a process elsewhere has made this file.
+const std::string request_suffix = ".remote";
+
+address local_address(const std::string& instance) { return address::on_this_host("colane-meet-" + instance); }
+
+}  // namespace
+
+token host_identity() {
+  struct stat network{};
+  ::stat("/proc/thread-self/ns/net", &network);
+  // Clones of one running virtual machine share a boot id, but seldom a name.
+  utsname system{};
+  ::uname(&system);
+  return digest(fmt::format("{} {} {}", read_file("/proc/sys/kernel/random/boot_id"), network.st_ino, system.nodename));
+}
+
+std::vector<address> foreign_addresses(const std::vector<std::string>& hosts, std::uint16_t port) {
+  const std::vector<std::string> ours = own_hosts();
+  const auto is_foreign = [&](const std::string& host) { return std::ranges::find(ours, host) == ours.end(); };
+  const bool any_foreign = std::ranges::any_of(hosts, is_foreign);
+  std::vector<address> found;
+  for (const std::string& host : hosts) {
+    if (!any_foreign || is_foreign(host)) found.push_back(address::resolve(host, port).front());
+  }
+  // Hosts that differ only in name share their loopback, and may have nothing else.
+  return hosts.empty() ? address::resolve(loopback, port) : found;
+}
+
+meeting_point::meeting_point(const options& settings)
+    : name_(settings.rendezvous), job_name_(settings.job), interfaces_(detail::split_list(*settings.interfaces)) {
+  if (!name_.starts_with("file:")) return;
+  path_ = name_.substr(5);
+  instance_ = to_hex(random_token());
+}
+
+token meeting_point::job_of(const std::string& instance) const { return digest(instance + " " + job_name_); }
+
+detail::descriptor meeting_point::open() {
+  if (name_.starts_with("unix:")) return find().candidates.front().listen();
+  if (path_.empty()) {
+    // A host's own name often resolves to loopback there and to a real address elsewhere, so only the words count.
+    const bool local = name_.starts_with("localhost:") || name_.starts_with("127.") || name_.starts_with("[::1]:");
+    if (local) return find().candidates.front().listen();
+    return listen_everywhere(static_cast<std::uint16_t>(std::stoi(name_.substr(name_.rfind(':') + 1))));
+  }
+  const std::string present = read_file(path_);
+  if (!present.empty() && !present.starts_with(file_mark)) {
+    throw error(errc::invalid_argument, fmt::format("COLANE_RENDEZVOUS is {}, but that file holds something else", name_));
+  }
+  ::unlink((path_ + request_suffix).c_str());
+  detail::descriptor listening = local_address(instance_).listen();
+  write_directions(0);
+  return listening;
+}
+
+std::optional<detail::descriptor> meeting_point::widen() {
+  if (!wrote_ || widened_ || read_file(path_ + request_suffix).empty()) return std::nullopt;
+  widened_ = true;
+  detail::descriptor listening = listen_everywhere(0);
+  write_directions(address::of(listening.get()).port());
+  return listening;
+}
+
+void meeting_point::close() noexcept {
+  if (!std::exchange(wrote_, false)) return;
+  ::unlink(path_.c_str());
+  ::unlink((path_ + request_suffix).c_str());
+}
+
+void meeting_point::write_directions(std::uint16_t port) {
+  const std::string text = fmt::format("{} {} {} {} {}\n", file_mark, instance_, to_hex(host_identity()), port,
+                                       fmt::join(own_hosts(interfaces_), " "));
+  write_private_file(path_, text, if_present::replace);
+  wrote_ = true;
+}
+
+meeting_point::directions meeting_point::find() const {
+  if (!path_.empty()) return read_directions();
+  if (name_.starts_with("unix:")) return {job(), {address::on_this_host(name_.substr(5))}};
+  return {job(), address::resolve(name_)};
+}
+
+meeting_point::directions meeting_point::read_directions() const {
+  std::istringstream words(read_file(path_));
+  std::string mark;
+  std::string instance;
+  std::string host;
+  std::uint16_t port = 0;
+  if (!(words >> mark >> instance >> host >> port) || mark != file_mark) {
+    throw error(errc::refused, "it has not written " + path_);
+  }
+  if (host == to_hex(host_identity())) return {job_of(instance), {local_address(instance)}};
+  if (port == 0) {
+    write_private_file(path_ + request_suffix, file_mark, if_present::keep);
+    throw error(errc::refused, "the process that wrote " + path_ + " does not answer");
+  }
+  return {job_of(instance), foreign_addresses({std::istream_iterator<std::string>(words), {}}, port)};
+}
+
+}  // namespace colane::job

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <colane/base/options.hpp>
+#include <colane/job/address.hpp>
+#include <colane/job/key.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace colane::job {
+
+/// Says which processes can reach each other's Unix sockets: those on one kernel and in one network namespace.
+token host_identity();
+
+/// The `rendezvous` setting: where process 0 listens, and how the others find it.
+class meeting_point {
+ public:
+  struct directions {
+    token job{};
+    std::vector<address> candidates;
+  };
+
+  explicit meeting_point(const options& settings);
+  meeting_point(const meeting_point&) = delete;
+  meeting_point& operator=(const meeting_point&) = delete;
+  ~meeting_point() { close(); }
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// Whether what was found may be left over from an earlier job.
+  [[nodiscard]] bool may_be_stale() const noexcept { return !path_.empty(); }
+
+  /// For process 0: the job that its listeners serve.
+  [[nodiscard]] token job() const { return job_of(instance_); }
+  detail::descriptor open();
+  /// A listener for other hosts, once one has asked for it through the file.
+  std::optional<detail::descriptor> widen();
+  /// Removes what `open` left in the file system.
+  void close() noexcept;
+
+  /// For the others. Throws `refused` while there are none to be had.
+  [[nodiscard]] directions find() const;
+
+ private:
+  [[nodiscard]] token job_of(const std::string& instance) const;
+  [[nodiscard]] directions read_directions() const;
+  void write_directions(std::uint16_t port);
+
+  std::string name_;
+  std::string job_name_;
+  std::vector<std::string> interfaces_;
+  std::string path_;      // for file:PATH
+  std::string instance_;  // tells this use of the file from earlier ones
+  bool wrote_ = false;
+  bool widened_ = false;
+};
+
+/// The addresses worth dialling among another host's. One that this host has too, such as a container bridge's, would
+/// lead back here, and is left out unless there is no other.
+std::vector<address> foreign_addresses(const std::vector<std::string>& hosts, std::uint16_t port);
+
+}  // namespace colane::job

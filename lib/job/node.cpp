@@ -1,0 +1,54 @@
+#include <colane/job/node.hpp>
+
+namespace colane::job {
+
+node::node(const options& settings, bootstrap& way_in, int ranks, bool pin)
+    : node(settings, assemble(way_in, ranks, pin, settings)) {}
+
+node::node(const options& settings, assembly met)
+    : settings_(settings), who_(std::move(met.who)), mailboxes_(static_cast<std::size_t>(who_.us().ranks)) {
+  if (met.listeners.empty()) return;
+  network_ = std::make_unique<control_plane>(who_, std::move(met.listeners), settings_, static_cast<recipient&>(*this));
+}
+
+void node::attach(int rank, mail_slot slot) {
+  const std::scoped_lock lock(mail_mutex_);
+  mailbox& box = mailbox_of(rank);
+  box.slot = std::move(slot);
+  for (mail& item : std::exchange(box.early, {})) box.put(std::move(item));
+}
+
+void node::send(letter message) {
+  who_.is_ours(message.to) ? deliver(std::move(message)) : network_->send(std::move(message));
+}
+
+void node::dial_lanes(int from, int to) {
+  const std::scoped_lock lock(start_mutex_);
+  if (!network_) {
+    std::vector<detail::descriptor> listeners;
+    listeners.push_back(address::resolve(loopback, 0).front().listen());
+    roster reachable = who_;
+    reachable.members.front().port = address::of(listeners.front().get()).port();
+    network_ = std::make_unique<control_plane>(std::move(reachable), std::move(listeners), settings_,
+                                               static_cast<recipient&>(*this));
+  }
+  network_->dial_lanes(from, to);
+}
+
+void node::publish(news item) {
+  who_.members.size() > 1 ? network_->publish(std::move(item)) : deliver(std::make_shared<const news>(std::move(item)));
+}
+
+void node::deliver(letter message) {
+  const std::scoped_lock lock(mail_mutex_);
+  mailbox& box = mailbox_of(message.to);
+  box.put(std::move(message));
+}
+
+// One lock for all the mailboxes, so that no rank hears of an effect before its cause.
+void node::deliver(const shared_news& item) {
+  const std::scoped_lock lock(mail_mutex_);
+  for (mailbox& box : mailboxes_) box.put(item);
+}
+
+}  // namespace colane::job

@@ -1,0 +1,62 @@
+#include <colane/coll/world.hpp>
+#include <colane/job/rank.hpp>
+#include <colane/sched/root_task.hpp>
+#include <colane/sched/sleep.hpp>
+
+namespace colane::job {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto time_for_half_links = 500ms;
+constexpr std::size_t longest_failure_text = 1000;
+
+std::optional<detail::thread_pin> pin_for(const roster& who, int world_rank) {
+  if (!who.first_core) return std::nullopt;
+  return detail::thread_pin(static_cast<std::size_t>(*who.first_core + world_rank - who.us().first_rank));
+}
+
+}  // namespace
+
+rank::rank(node& process, int world_rank)
+    : process_(process),
+      world_rank_(world_rank),
+      pin_(pin_for(process.who(), world_rank)),
+      reactor_(detail::make_reactor(*process.settings().reactor)),
+      sched_(*reactor_, process.settings()),
+      transports_(sched_, process.settings()),
+      connector_(process, world_rank, sched_, transports_),
+      endpoint_(sched_, connector_, world_rank, process.who().size()),
+      world_(coll::make_world(endpoint_, process.who().places, process.settings())) {
+  sched_.share_core(process.who().shares_cores);
+  connector_.listen(endpoint_);
+}
+
+void rank::leave() {
+  detail::block_on(sched_, wind_down());
+  process_.publish({.what = news::topic::left, .rank = world_rank_, .peers = connector_.linked_peers()});
+}
+
+task<> rank::wind_down() {
+  connector_.decline_offers();
+  // A peer's messages can overtake the word that it has joined. It needs a goodbye, or it would see a broken link.
+  const detail::time_point deadline = sched_.now() + time_for_half_links;
+  while (connector_.has_half_links() && sched_.now() < deadline) co_await sleep_for(100us);
+  co_await endpoint_.close();
+}
+
+void report_failure(node& process, int world_rank, const std::string& why) {
+  process.publish({.what = news::topic::failed, .rank = world_rank, .text = why.substr(0, longest_failure_text)});
+}
+
+std::string current_failure() {
+  try {
+    throw;
+  } catch (const std::exception& failure) {
+    return failure.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+}  // namespace colane::job

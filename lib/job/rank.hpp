@@ -1,0 +1,46 @@
+#pragma once
+
+#include <colane/coll/team.hpp>
+#include <colane/core/endpoint.hpp>
+#include <colane/job/connector.hpp>
+#include <colane/sched/system_reactor.hpp>
+#include <colane/sched/topology.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace colane::job {
+
+/// Everything that one rank is made of, on the thread that made it. It ends with `leave` or with `report_failure`.
+class rank {
+ public:
+  rank(node& process, int world_rank);
+
+  [[nodiscard]] detail::scheduler& sched() noexcept { return sched_; }
+  [[nodiscard]] const team& world() const noexcept { return world_; }
+
+  /// Lingers until what was sent has arrived, and tells the job that this rank has finished.
+  void leave();
+
+ private:
+  task<> wind_down();
+
+  node& process_;
+  int world_rank_;
+  std::optional<detail::thread_pin> pin_;  // first, so that the rest is allocated near our core
+  std::unique_ptr<detail::system_reactor> reactor_;
+  detail::scheduler sched_;
+  transport_set transports_;
+  connector connector_;
+  core::endpoint endpoint_;
+  team world_;
+};
+
+/// Tells the job that one of this process's ranks has ended with an error, or could not be made.
+void report_failure(node& process, int world_rank, const std::string& why);
+
+/// What the exception that is being handled says.
+std::string current_failure();
+
+}  // namespace colane::job

@@ -1,0 +1,270 @@
+// Process 0 takes a connection from every other, and answers each round with everybody's bytes or with an error.
+#include <colane/job/acceptor.hpp>
+#include <colane/job/bootstrap.hpp>
+#include <colane/job/dialler.hpp>
+#include <colane/job/meeting_point.hpp>
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+namespace colane::job {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto look_interval = 50ms;
+constexpr auto time_for_a_verdict = 2s;
+constexpr auto time_for_a_later_round = 60s;
+
+enum class answer : std::uint8_t { gathered, failed };
+
+blob encode_failure(const error& why) {
+  return encode(answer::failed, why.kind(), std::int32_t{why.peer()}, std::string(why.text()));
+}
+
+/// "rank 3" or "ranks 1, 4-9".
+std::string name_ranks(const std::vector<int>& sorted) {
+  std::string text = sorted.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
+    while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ", ", sorted[first]);
+    if (last > first) text += fmt::format("-{}", sorted[last]);
+  }
+  return text;
+}
+
+void allow_descriptors(int count) {
+  constexpr rlim_t for_everything_else = 512;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::clamp(static_cast<rlim_t>(count) + for_everything_else, limit.rlim_cur, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+class rendezvous : public bootstrap {
+ public:
+  rendezvous(int rank, int size, const options& settings)
+      : bootstrap(rank, size),
+        place_(settings),
+        key_(configured_key(settings)),
+        deadline_(clock::now() + std::chrono::seconds(*settings.startup_timeout_s)) {}
+
+  [[nodiscard]] bool is_private() const noexcept final { return false; }
+  [[nodiscard]] std::string proven_host() const final { return proven_host_; }
+
+ protected:
+  /// Serves the sockets until a callback stops the loop, or for `longest`.
+  void wait(clock::duration longest) {
+    tick_.set(longest, [this] { loop_.stop(); });
+    loop_.run();
+  }
+
+  void take_up(const channel& line) {
+    keep_alive(line.socket());
+    const address ours = address::of(line.socket());
+    if (!ours.is_unix() && !ours.is_loopback() && ours.host() != address::of_peer(line.socket()).host()) {
+      proven_host_ = ours.host();
+    }
+  }
+
+  service loop_;
+  meeting_point place_;
+  token key_;
+  clock::time_point deadline_;
+  std::optional<error> failure_;
+
+ private:
+  alarm tick_{loop_};
+  std::string proven_host_;
+};
+
+class host final : public rendezvous {
+ public:
+  host(int size, const options& settings) : rendezvous(0, size, settings), guests_(static_cast<std::size_t>(size)) {
+    allow_descriptors(size);
+    door_.emplace(loop_, credentials{.key = key_, .job = place_.job()},
+                  [this](std::unique_ptr<channel> line, const parcel& first) { admit(std::move(line), first); });
+    door_->add(place_.open());
+  }
+
+  std::vector<blob> allgather(const blob& mine) override {
+    guests_[0].part = mine;
+    while (!failure_ && !missing().empty()) look_and_wait();
+    if (failure_) {
+      tell_all(encode_failure(*failure_));
+      throw error(*failure_);
+    }
+    // Before anybody goes on, so that nobody's next job finds this one.
+    door_.reset();
+    place_.close();
+    deadline_ = clock::now() + time_for_a_later_round;
+    std::vector<blob> parts;
+    for (guest& each : guests_) parts.push_back(*std::exchange(each.part, std::nullopt));
+    tell_all(encode(answer::gathered, parts));
+    return parts;
+  }
+
+ private:
+  struct guest {
+    std::unique_ptr<channel> line;
+    std::optional<blob> part;
+  };
+
+  [[nodiscard]] std::vector<int> missing() const {
+    std::vector<int> ranks;
+    for (int rank = 0; rank < size(); ++rank) {
+      if (!guests_[static_cast<std::size_t>(rank)].part) ranks.push_back(rank);
+    }
+    return ranks;
+  }
+
+  void look_and_wait() {
+    if (clock::now() >= deadline_) {
+      const std::vector<int> absent = missing();
+      failure_.emplace(errc::timed_out,
+                       fmt::format("{} of {} never arrived at {} (COLANE_STARTUP_TIMEOUT_S sets the deadline)",
+                                   name_ranks(absent), size(), place_.name()),
+                       absent.front());
+      return;
+    }
+    if (auto listening = place_.widen()) door_->add(std::move(*listening));
+    wait(look_interval);
+  }
+
+  void admit(std::unique_ptr<channel> line, const parcel& first) {
+    std::int32_t rank = 0;
+    std::int32_t their_size = 0;
+    std::int64_t milliseconds_left = 0;
+    reader(first.body)(rank, their_size, milliseconds_left);
+    const auto refuse = [&](const std::string& why) {
+      line->send(encode_failure({errc::refused, fmt::format("the job at {} refused us: {}", place_.name(), why)}));
+      return error(errc::refused, why);
+    };
+    if (their_size != size() || rank < 0 || rank >= size()) {
+      throw refuse(fmt::format("rank {} of {} belongs to another job, since this one has {}", rank, their_size, size()));
+    }
+    guest& admitted = guests_[static_cast<std::size_t>(rank)];
+    if (rank == 0 || admitted.line) throw refuse(fmt::format("rank {} is here already, so a second belongs to another job", rank));
+
+    // Whoever has waited longest must still be there to hear who is missing.
+    deadline_ = std::min(deadline_, clock::now() + std::chrono::milliseconds(milliseconds_left));
+    take_up(*line);
+    admitted.line = std::move(line);
+    admitted.line->on_end([this, &admitted, rank](int /*failure*/) {
+      // Until all have arrived, a process may be started again.
+      if (!door_) failure_.emplace(errc::peer_failed, fmt::format("rank {} died while the job started", rank), rank);
+      admitted = {};
+      loop_.stop();
+    });
+    admitted.line->receive_all([this, &admitted](parcel part) {
+      admitted.part = std::move(part.body);
+      loop_.stop();
+    });
+  }
+
+  void tell_all(blob words) {
+    const auto shared = std::make_shared<const blob>(std::move(words));
+    for (const guest& each : guests_) {
+      if (each.line) each.line->send(shared);
+    }
+    const auto is_told = [](const guest& each) { return !each.line || each.line->flushed(); };
+    while (!std::ranges::all_of(guests_, is_told) && clock::now() < deadline_) wait(1ms);
+  }
+
+  std::vector<guest> guests_;
+  std::optional<acceptor> door_;
+};
+
+class visitor final : public rendezvous {
+ public:
+  using rendezvous::rendezvous;
+
+  std::vector<blob> allgather(const blob& mine) override {
+    if (!line_) arrive();
+    std::optional<blob> reply;
+    line_->send(mine);
+    line_->receive([&](parcel received) {
+      reply = std::move(received.body);
+      loop_.stop();
+    });
+    while (!reply) {
+      if (failure_) throw error(*failure_);
+      if (clock::now() >= deadline_ + time_for_a_verdict) {
+        throw error(errc::timed_out, "rank 0 stopped answering at " + place_.name(), 0);
+      }
+      wait(1s);
+    }
+    deadline_ = clock::now() + time_for_a_later_round;
+    reader from(*reply);
+    if (from.next<answer>() == answer::gathered) return from.next<std::vector<blob>>();
+    const auto code = from.next<errc>();
+    const auto peer = from.next<std::int32_t>();
+    throw error(code, from.next<std::string>(), peer);
+  }
+
+ private:
+  void arrive() {
+    for (clock::duration pause = 1ms; !try_to_arrive(); pause = std::min<clock::duration>(2 * pause, 200ms)) {
+      if (clock::now() >= deadline_) {
+        throw error(errc::timed_out,
+                    fmt::format("rank 0 of {} never arrived at {}: {} (COLANE_STARTUP_TIMEOUT_S sets the deadline)",
+                                size(), place_.name(), obstacle_),
+                    0);
+      }
+      wait(pause);
+    }
+    take_up(*line_);
+    line_->on_end([this](int failure) {
+      failure_.emplace(errc::peer_failed, "rank 0 died while the job started: " + describe_end(failure), 0);
+      loop_.stop();
+    });
+    const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(deadline_ - clock::now());
+    line_->send(encode(std::int32_t{rank()}, std::int32_t{size()}, std::int64_t{left.count()}));
+  }
+
+  std::optional<meeting_point::directions> ask_the_way() {
+    try {
+      return place_.find();
+    } catch (const error& why) {
+      if (why != errc::refused) throw;
+      obstacle_ = why.text();
+      return std::nullopt;
+    }
+  }
+
+  bool try_to_arrive() {
+    const auto way = ask_the_way();
+    if (!way) return false;
+    std::optional<dialled> result;
+    const dialler dialling(loop_, way->candidates, {.key = key_, .job = way->job}, [&](dialled outcome) {
+      result = std::move(outcome);
+      loop_.stop();
+    });
+    for (wait(look_interval); !result; wait(look_interval)) {
+      // An old file may lead to a host that never answers.
+      const bool superseded = place_.may_be_stale() && ask_the_way().value_or(*way).job != way->job;
+      if (superseded || clock::now() >= deadline_) return false;
+    }
+    line_ = std::move(result->line);
+    if (line_) return true;
+    if (result->refusal && (!place_.may_be_stale() || result->refusal == verdict::wrong_key)) {
+      throw error(errc::refused, fmt::format("cannot join the job at {}: tried {}", place_.name(), result->tried));
+    }
+    obstacle_ = "tried " + result->tried;
+    return false;
+  }
+
+  std::unique_ptr<channel> line_;
+  std::string obstacle_ = "nothing answered";
+};
+
+}  // namespace
+
+std::unique_ptr<bootstrap> make_rendezvous(int rank, int size, const options& settings) {
+  if (rank == 0) return std::make_unique<host>(size, settings);
+  return std::make_unique<visitor>(rank, size, settings);
+}
+
+}  // namespace colane::job

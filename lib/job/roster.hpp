@@ -1,0 +1,52 @@
+#pragma once
+
+#include <colane/base/options.hpp>
+#include <colane/coll/place.hpp>
+#include <colane/job/address.hpp>
+#include <colane/job/bootstrap.hpp>
+#include <colane/job/key.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace colane::job {
+
+/// One process of a job. Its ranks have consecutive numbers.
+struct member {
+  int first_rank = 0;
+  int ranks = 0;
+  int host = 0;            ///< Hosts are numbered in the order of their first ranks.
+  std::uint16_t port = 0;  ///< 0 if it has no TCP listener.
+  std::vector<std::string> hosts;
+};
+
+/// Who is in a job, and where. It is the same in every process, but for `self` and what follows it.
+struct roster {
+  token key{};
+  token job{};
+  std::vector<member> members;
+  coll::shared_places places;
+
+  int self = 0;
+  bool shares_cores = false;      ///< Ranks outnumber the cores of our CPU set.
+  std::optional<int> first_core;  ///< If our ranks are pinned, the index of the first one's core.
+
+  [[nodiscard]] int size() const noexcept { return static_cast<int>(places->size()); }
+  [[nodiscard]] const member& at(int index) const { return members.at(static_cast<std::size_t>(index)); }
+  [[nodiscard]] const member& us() const { return at(self); }
+  [[nodiscard]] int member_of(int rank) const noexcept;
+  [[nodiscard]] bool is_ours(int rank) const noexcept { return member_of(rank) == self; }
+  [[nodiscard]] address unix_address_of(int index) const;
+};
+
+/// A job that has met, with this process's listening sockets. A job of one process has none.
+struct assembly {
+  roster who;
+  std::vector<detail::descriptor> listeners;
+};
+
+/// Meets the other processes, bringing `ranks` ranks.
+assembly assemble(bootstrap& way_in, int ranks, bool pin, const options& settings);
+
+}  // namespace colane::job

@@ -1,0 +1,98 @@
+#include <colane/base/log.hpp>
+#include <colane/base/settings.hpp>
+#include <colane/job/rank.hpp>
+#include <colane/job/run.hpp>
+#include <colane/sched/root_task.hpp>
+
+#include <fmt/format.h>
+
+#include <mutex>
+#include <thread>
+
+namespace colane::detail {
+namespace {
+
+job::node join(const options& settings) {
+  std::unique_ptr<job::bootstrap> way_in = job::find_bootstrap(settings);
+  const int by_default = way_in ? 1 : static_cast<int>(topology::get().cores().size());
+  if (!way_in) way_in = job::make_solitary_bootstrap();
+  return {settings, *way_in, settings.ranks > 0 ? *settings.ranks : by_default, settings.pin};
+}
+
+/// The exit status for the exception that is being handled.
+int current_status() {
+  try {
+    throw;
+  } catch (const error& why) {
+    return why == errc::peer_failed || why == errc::peer_closed || why == errc::revoked ? exit_peer_lost : 1;
+  } catch (...) {
+    return 1;
+  }
+}
+
+/// This process's part of a job.
+class crew {
+ public:
+  crew(const options& settings, const std::function<task<>(team)>& program)
+      : process_(join(settings)), program_(program) {}
+
+  int run() {
+    const job::member& us = process_.who().us();
+    std::vector<std::jthread> threads;
+    for (int rank = us.first_rank + 1; rank < us.first_rank + us.ranks; ++rank) {
+      try {
+        threads.emplace_back([this, rank] { run_rank(rank); });
+      } catch (...) {
+        fail(rank);
+      }
+    }
+    run_rank(us.first_rank);
+    threads.clear();
+    return status_;
+  }
+
+ private:
+  void run_rank(int world_rank) {
+    // Outside the `try`, so that word of a failure is on its way before the links break.
+    std::optional<job::rank> self;
+    try {
+      self.emplace(process_, world_rank);
+      block_on(self->sched(), start(self->world()));
+      self->leave();
+    } catch (...) {
+      fail(world_rank);
+    }
+  }
+
+  /// Calls the program inside the loop, since it may be a plain function that makes operations.
+  task<> start(team world) {
+    task<> main = program_(std::move(world));
+    co_await main;
+  }
+
+  void fail(int world_rank) {
+    const std::string why = job::current_failure();
+    log(fmt::format("rank {} failed: {}", world_rank, why));
+    job::report_failure(process_, world_rank, why);
+    const std::scoped_lock lock(mutex_);
+    if (status_ != 1) status_ = current_status();
+  }
+
+  job::node process_;
+  const std::function<task<>(team)>& program_;
+  std::mutex mutex_;
+  int status_ = 0;
+};
+
+}  // namespace
+
+int run_ranks(const options& settings, const std::function<task<>(team)>& program) {
+  try {
+    return crew(resolve(settings), program).run();
+  } catch (...) {
+    log("the job cannot start: " + job::current_failure());
+    return current_status();
+  }
+}
+
+}  // namespace colane::detail

@@ -1,0 +1,89 @@
+// The only unit of the control plane that sees Asio.
+#include <colane/base/fork_guard.hpp>
+#include <colane/job/service.hpp>
+
+#include <asio/executor_work_guard.hpp>
+#include <asio/io_context.hpp>
+#include <asio/posix/stream_descriptor.hpp>
+#include <asio/post.hpp>
+#include <asio/steady_timer.hpp>
+
+namespace colane::job {
+
+struct service::state {
+  asio::io_context context{1};
+};
+
+service::service() : state_(std::make_unique<state>()) {}
+service::~service() = default;
+
+void service::run() {
+  const auto keep_running = asio::make_work_guard(state_->context);
+  state_->context.restart();
+  state_->context.run();
+}
+
+// Stopping is a call like any other, so that one which comes before `run` is not lost.
+void service::stop() noexcept {
+  post([this] { state_->context.stop(); });
+}
+
+void service::post(callback call) { asio::post(state_->context, std::move(call)); }
+
+struct alarm::state {
+  explicit state(asio::io_context& context) : timer(context) {}
+
+  asio::steady_timer timer;
+  callback call;
+  unsigned round = 0;  // tells a wait that had expired before it was replaced
+};
+
+alarm::alarm(service& loop) : state_(std::make_shared<state>(loop.state_->context)) {}
+
+void alarm::set(clock::duration delay, callback call) {
+  state_->call = std::move(call);
+  state_->timer.expires_after(delay);
+  state_->timer.async_wait([weak = std::weak_ptr(state_), round = ++state_->round](std::error_code /*aborted*/) {
+    const auto self = weak.lock();
+    if (self && self->round == round && self->call) std::exchange(self->call, nullptr)();
+  });
+}
+
+void alarm::cancel() noexcept { state_->call = nullptr; }
+bool alarm::pending() const noexcept { return state_->call != nullptr; }
+
+struct watched_socket::state : std::enable_shared_from_this<state> {
+  using waitable = asio::posix::stream_descriptor;
+
+  state(asio::io_context& context, detail::descriptor owned) : socket(std::move(owned)), watch(context, socket.get()) {
+    detail::fork_guard::add(socket.get());
+  }
+  ~state() { release(); }
+
+  detail::descriptor release() noexcept {
+    if (socket) {
+      watch.release();
+      detail::fork_guard::remove(socket.get());
+    }
+    return std::move(socket);
+  }
+
+  void wait(waitable::wait_type what, callback call) {
+    watch.async_wait(what, [weak = weak_from_this(), call = std::move(call)](std::error_code /*seen by the call*/) {
+      if (!weak.expired()) call();
+    });
+  }
+
+  detail::descriptor socket;
+  waitable watch;
+};
+
+watched_socket::watched_socket(service& loop, detail::descriptor socket)
+    : state_(std::make_shared<state>(loop.state_->context, std::move(socket))) {}
+
+int watched_socket::get() const noexcept { return state_->socket.get(); }
+void watched_socket::when_readable(callback call) { state_->wait(state::waitable::wait_read, std::move(call)); }
+void watched_socket::when_writable(callback call) { state_->wait(state::waitable::wait_write, std::move(call)); }
+detail::descriptor watched_socket::release() noexcept { return std::exchange(state_, nullptr)->release(); }
+
+}  // namespace colane::job

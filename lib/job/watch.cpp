@@ -1,0 +1,209 @@
+#include <colane/base/log.hpp>
+#include <colane/job/watch.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace colane::job {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A process that no longer listens may have left in good order, with word of that still on its way.
+constexpr auto benefit_of_the_doubt = 400ms;
+constexpr auto time_to_be_dialled = 200ms;
+constexpr auto repair_batch = 1ms;
+constexpr auto notice_lifetime = 60s;
+// A stopped neighbour does not answer, but has our news in its socket.
+constexpr auto patience_once_told = 1s;
+constexpr auto patience_untold = 10s;
+
+std::vector<int> hosts_of(const roster& who) {
+  std::vector<int> hosts;
+  for (const member& each : who.members) hosts.push_back(each.host);
+  return hosts;
+}
+
+}  // namespace
+
+watch::watch(service& loop, const roster& who, directory& phone, recipient& ranks)
+    : loop_(loop),
+      who_(who),
+      phone_(phone),
+      ranks_(ranks),
+      tree_(hosts_of(who)),
+      has_fate_(who.size()),
+      serials_(who.size()),
+      bypassed_(who.members.size()),
+      outcast_(who.members.size()),
+      repair_(loop),
+      leave_check_(loop) {
+  for (const member& each : who.members) living_ranks_.push_back(each.ranks);
+  // Later processes dial earlier ones, so that most pairs have one connection. Two do no harm.
+  repair(who.self);
+  repair_in(time_to_be_dialled);
+}
+
+void watch::adopt(int index, std::unique_ptr<channel> line) {
+  if (withdrawn_) return;
+  const auto added = connections_.insert(connections_.end(), {index, std::move(line)});
+  channel& fresh = *added->line;
+  fresh.on_end([this, added](int failure) { lose(added, failure); });
+  fresh.receive_all([this, added](const parcel& message) { hear(added, message.body); });
+  // Notices first, since a rank's fate is the last that is heard of it.
+  for (const recent_news& item : recent_) fresh.send(item.encoded);
+  for (const auto& fate : fates_) fresh.send(fate);
+  fresh.send(encode(word::caught_up));
+  if (leaving_) fresh.send(encode(word::leaving));
+}
+
+void watch::publish(news item) {
+  const std::uint64_t serial = serials_[item.rank] + 1;
+  spread(std::move(item), serial, nullptr);
+}
+
+void watch::hear(place from, const blob& body) {
+  reader words(body);
+  switch (words.next<word>()) {
+    case word::news: {
+      news item;
+      std::uint64_t serial = 0;
+      words(serial, item.what, item.rank, item.peers, item.text);
+      if (item.rank < 0 || item.rank >= who_.size() || outcast_[from->index]) return;
+      if (item.what == news::topic::died && who_.is_ours(item.rank) && !has_fate_[item.rank]) return withdraw(item.text);
+      return spread(std::move(item), serial, &*from);
+    }
+    case word::caught_up: from->caught_up = true; return;
+    case word::leaving:
+      if (!leaving_) from->line->send(encode(word::noted));
+      return;
+    case word::noted: noted_ = true; return try_to_leave();
+  }
+}
+
+void watch::spread(news item, std::uint64_t serial, const connection* source) {
+  if (!record(item, serial)) return;
+  const auto encoded =
+      std::make_shared<const blob>(encode(word::news, serial, item.what, item.rank, item.peers, item.text));
+  while (!recent_.empty() && recent_.front().expiry < clock::now()) recent_.pop_front();
+  if (item.is_fate()) {
+    fates_.push_back(encoded);
+  } else {
+    recent_.push_back({encoded, clock::now() + notice_lifetime});
+  }
+  for (const connection& each : connections_) {
+    if (&each != source) each.line->send(encoded);
+  }
+  ranks_.deliver(std::make_shared<const news>(std::move(item)));
+}
+
+bool watch::record(const news& item, std::uint64_t serial) {
+  if (!item.is_fate()) {
+    if (serial <= serials_[item.rank]) return false;
+    serials_[item.rank] = serial;
+    return true;
+  }
+  if (has_fate_[item.rank]) return false;
+  has_fate_[item.rank] = true;
+  const int index = who_.member_of(item.rank);
+  if (item.what == news::topic::died) outcast_[index] = true;
+  if (--living_ranks_[index] == 0) {
+    bypassed_[index] = true;
+    dialling_.erase(index);
+    suspicions_.erase(index);
+    repair_in(repair_batch);
+  }
+  return true;
+}
+
+void watch::lose(place which, int failure) {
+  const int index = which->index;
+  // Before that word, the other end may have left without ever taking up this connection.
+  const bool conclusive = which->caught_up || is_silence(failure);
+  connections_.erase(which);
+  if (conclusive && is_silence(failure)) {
+    declare_dead(index, true, "its host stopped answering");
+  } else if (conclusive) {
+    declare_dead(index, false, "its process ended without leaving the job");
+  }
+  repair_in(repair_batch);
+}
+
+void watch::declare_dead(int index, bool whole_host, const std::string& how) {
+  if (is_gone(index)) return;
+  const member& lost = who_.at(index);
+  for (const member& each : who_.members) {
+    if (&each != &lost && !(whole_host && each.host == lost.host && each.host != who_.us().host)) continue;
+    for (int rank = each.first_rank; rank < each.first_rank + each.ranks; ++rank) {
+      publish({.what = news::topic::died, .rank = rank, .text = how});
+    }
+  }
+}
+
+// The others have given this process up, and will not take it back. To its ranks, it is they who are lost.
+void watch::withdraw(const std::string& verdict) {
+  detail::log(fmt::format("the job has given up rank {}: {}", who_.us().first_rank, verdict));
+  withdrawn_ = true;
+  connections_.clear();
+  for (int index = 0; index < std::ssize(who_.members); ++index) {
+    if (index != who_.self) declare_dead(index, false, "this rank was cut off from the job");
+  }
+}
+
+void watch::repair_in(clock::duration delay) {
+  if (delay == repair_batch && repair_is_near_) return;
+  repair_is_near_ = delay == repair_batch;
+  repair_.set(delay, [this] {
+    repair_is_near_ = false;
+    repair(static_cast<int>(who_.members.size()));
+  });
+}
+
+void watch::repair(int below) {
+  for (const int index : tree_.neighbours(who_.self, bypassed_)) {
+    const bool connected = std::ranges::find(connections_, index, &connection::index) != connections_.end();
+    if (index >= below || connected || dialling_.contains(index)) continue;
+    dialling_[index] = phone_.dial(index, [this, index](dialled result) { on_dialled(index, std::move(result)); });
+  }
+}
+
+void watch::on_dialled(int index, dialled result) {
+  dialling_.erase(index);
+  if (result.line) {
+    result.line->send(encode(purpose::watch, std::int32_t{who_.self}));
+    return adopt(index, std::move(result.line));
+  }
+  if (result.our_fault) return repair_in(time_to_be_dialled);
+  // It has reached us meanwhile, so it is alive until that connection says otherwise.
+  if (std::ranges::find(connections_, index, &connection::index) != connections_.end()) return;
+  // The word that would clear it may be held by a process that only a way around it reaches.
+  bypassed_[index] = true;
+  repair_in(repair_batch);
+  const auto accuse = [this, index, silent = result.host_is_silent, tried = result.tried] {
+    if (!leaving_) declare_dead(index, silent, "it cannot be reached at " + tried);
+  };
+  suspicions_.try_emplace(index, loop_).first->second.set(benefit_of_the_doubt, accuse);
+}
+
+void watch::leave(callback then) {
+  leaving_ = true;
+  leaving_since_ = clock::now();
+  on_left_ = std::move(then);
+  for (const connection& each : connections_) each.line->send(encode(word::leaving));
+  try_to_leave();
+}
+
+void watch::try_to_leave() {
+  if (!on_left_) return;
+  const auto is_flushed = [](const connection& each) { return each.line->flushed(); };
+  const auto is_told = [&](const connection& each) { return !bypassed_[each.index] && is_flushed(each); };
+  const bool handed_over = noted_ || tree_.neighbours(who_.self, bypassed_).empty();
+  const auto patience = std::ranges::any_of(connections_, is_told) ? patience_once_told : patience_untold;
+  if ((handed_over && std::ranges::all_of(connections_, is_flushed)) || clock::now() - leaving_since_ >= patience) {
+    return std::exchange(on_left_, nullptr)();
+  }
+  leave_check_.set(2ms, [this] { try_to_leave(); });
+}
+
+}  // namespace colane::job

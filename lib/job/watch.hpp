@@ -1,0 +1,83 @@
+#pragma once
+
+#include <colane/job/directory.hpp>
+#include <colane/job/liveness_tree.hpp>
+#include <colane/job/messages.hpp>
+
+#include <deque>
+#include <list>
+#include <map>
+
+namespace colane::job {
+
+/// Spreads news over quiet connections to this process's neighbours in the liveness tree, and makes news of a neighbour
+/// whose connection ends unannounced. Only kernels are asked, so a process that computes or is stopped is not dead. A
+/// new connection begins with all that each end knows, so repairing the tree loses nothing.
+class watch {
+ public:
+  watch(service& loop, const roster& who, directory& phone, recipient& ranks);
+
+  /// Takes a connection to process `index`, whichever end dialled.
+  void adopt(int index, std::unique_ptr<channel> line);
+  void publish(news item);
+  /// Whether every rank of a process has met its fate.
+  [[nodiscard]] bool is_gone(int index) const { return living_ranks_[static_cast<std::size_t>(index)] == 0; }
+  /// Calls `then` once a process that stays has all our news, or none stays, or a short time has passed.
+  void leave(callback then);
+
+ private:
+  enum class word : std::uint8_t { news, caught_up, leaving, noted };
+
+  struct connection {
+    int index;
+    std::unique_ptr<channel> line;
+    bool caught_up = false;
+  };
+  using place = std::list<connection>::iterator;
+
+  struct recent_news {
+    std::shared_ptr<const blob> encoded;
+    clock::time_point expiry;
+  };
+
+  void hear(place from, const blob& body);
+  void spread(news item, std::uint64_t serial, const connection* source);
+  bool record(const news& item, std::uint64_t serial);
+  void lose(place which, int failure);
+  void declare_dead(int index, bool whole_host, const std::string& how);
+  void withdraw(const std::string& verdict);
+
+  void repair_in(clock::duration delay);
+  void repair(int below);
+  void on_dialled(int index, dialled result);
+  void try_to_leave();
+
+  service& loop_;
+  const roster& who_;
+  directory& phone_;
+  recipient& ranks_;
+  liveness_tree tree_;
+
+  std::vector<bool> has_fate_;          // by rank
+  std::vector<std::uint64_t> serials_;  // by rank: of the last news that it has sent
+  std::vector<int> living_ranks_;       // by process, like the next two
+  std::vector<bool> bypassed_;          // gone, or no longer listening
+  std::vector<bool> outcast_;           // declared dead, and so not believed
+  std::vector<std::shared_ptr<const blob>> fates_;
+  std::deque<recent_news> recent_;
+
+  std::list<connection> connections_;
+  std::map<int, std::unique_ptr<dialler>> dialling_;
+  std::map<int, alarm> suspicions_;
+  alarm repair_;
+  bool repair_is_near_ = false;
+  bool withdrawn_ = false;
+
+  bool leaving_ = false;
+  bool noted_ = false;
+  clock::time_point leaving_since_;
+  callback on_left_;
+  alarm leave_check_;
+};
+
+}  // namespace colane::job

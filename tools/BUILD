@@ -1,0 +1,19 @@
+load("//bazel:defs.bzl", "colane_binary")
+
+colane_binary(
+    name = "colane",
+    srcs = glob([
+        "*.cpp",
+        "*.hpp",
+    ]),
+    visibility = ["//visibility:public"],
+    deps = [
+        "//lib:colane",
+        "//lib/base",
+        "//lib/job:internal",
+        "//lib/sched",
+        "//lib/verbs",
+        "@system//:cli11",
+        "@system//:fmt",
+    ],
+)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace colane::tools {
+
+/// One flag, option or list of arguments, and where its value goes. Only main.cpp sees the parser, which is slow to
+/// compile.
+struct parameter {
+  std::string names;  ///< Such as "-n,--processes"; without a dash it is positional.
+  std::variant<bool*, int*, std::string*> value;
+  std::string help;
+  bool required = false;
+};
+
+/// One subcommand of `colane`.
+struct command {
+  std::string name;
+  std::string summary;
+  std::string examples;
+  std::vector<parameter> parameters;
+  /// Whether the first word that is no parameter, and all after it, go to `action` untouched.
+  bool takes_a_program = false;
+  /// Returns the exit status. It keeps the parameters' values alive, and what it throws is printed.
+  std::function<int(const std::vector<std::string>& program)> action;
+};
+
+command run_command();
+command info_command();
+
+}  // namespace colane::tools

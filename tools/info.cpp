@@ -1,0 +1,119 @@
+#include <colane/base/settings.hpp>
+#include <colane/colane.hpp>
+#include <colane/job/address.hpp>
+#include <colane/job/transport_set.hpp>
+#include <colane/sched/system_reactor.hpp>
+#include <colane/sched/topology.hpp>
+#include <colane/verbs/transport.hpp>
+
+#include "tools/command.hpp"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+namespace colane::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+void print_section(std::string_view title, const std::string& body) {
+  fmt::print("\n{}\n", title);
+  std::istringstream lines(body);
+  for (std::string line; std::getline(lines, line);) fmt::print("  {}\n", line);
+}
+
+task<> send_across(team world, std::string& verdict) {
+  int word = 0;
+  if (world.rank() == 1) {
+    co_await as_result(with_timeout(world.recv(0, word), 20s));
+    co_return;
+  }
+  const auto sent = co_await as_result(with_timeout(world.send(1, word), 20s));
+  verdict = sent.has_value() ? "works" : fmt::format("does not work: {}", sent.error().text());
+}
+
+/// Links two ranks of this process by one transport alone.
+std::string try_out(job::transport_kind kind, options settings, job::transport_set& transports) {
+  if (const std::string why = transports.obstacle(kind, true); !why.empty()) return "not used: " + why;
+  try {
+    if (kind != job::transport_kind::tcp) transports.get(kind).open();
+  } catch (const error& why) {
+    return fmt::format("does not work: {}", why.text());
+  }
+  settings.transports = std::string(to_string(kind));
+  settings.ranks = 2;
+  settings.rank = 0;
+  settings.size = 1;
+  std::string verdict = "does not work: two ranks could not start";
+  run(settings, [&](team world) { return send_across(std::move(world), verdict); });
+  return verdict;
+}
+
+std::string describe_settings() {
+  std::string text;
+  for (const auto& each : detail::report_settings({})) {
+    text += fmt::format("{:<36} {:<16} {}\n", each.variable, each.value.empty() ? "(none)" : each.value, each.origin);
+  }
+  return text + "`colane info --settings-page` explains each.";
+}
+
+int print_info() {
+  const options settings = detail::resolve({});
+  const auto reactor = detail::make_reactor(*settings.reactor);
+  detail::scheduler sched(*reactor, settings);
+  job::transport_set transports(sched, settings);
+  std::string verdicts;
+  for (const job::transport_kind kind : job::transport_kinds) {
+    verdicts += fmt::format("{:<6} {}\n", to_string(kind), try_out(kind, settings, transports));
+  }
+  const std::vector<std::string> hosts = job::own_hosts(detail::split_list(*settings.interfaces));
+
+  fmt::print("colane {}\n", version);
+  print_section("Topology", detail::topology::get().summary());
+  print_section("Reactor", fmt::format("{}: {}", reactor->name(), reactor->reason()));
+  print_section("RDMA devices", verbs::describe_devices(settings));
+  print_section("Addresses for other hosts", hosts.empty() ? "none" : fmt::format("{}", fmt::join(hosts, "\n")));
+  print_section("Transports, tried between two ranks on this host", verdicts);
+  print_section("Settings", describe_settings());
+  return 0;
+}
+
+int print_settings_page() {
+  fmt::print(R"(# Settings
+
+<!-- Made by `colane info --settings-page` from the table in lib/base/options.cpp. -->
+
+Each setting is a member of `colane::options` and an environment variable: `host_radix` is `COLANE_HOST_RADIX`. The
+struct wins over the variable, and an empty variable counts as unset. A bad value is an error that names the setting. An
+unknown `COLANE_*` variable gets a warning that names the nearest known one. `colane info` shows each value in force and
+where it came from.
+
+```cpp
+colane::run({{.ranks = 4, .transports = "tcp"}}, train);
+```
+
+| Variable | Values | Default | Meaning |
+|---|---|---|---|
+)");
+  for (const auto& each : detail::report_settings({})) {
+    fmt::print("| `{}` | {} | {} | {} |\n", each.variable, each.accepts, each.fallback.empty() ? "none" : each.fallback,
+               each.help);
+  }
+  return 0;
+}
+
+}  // namespace
+
+command info_command() {
+  const auto page = std::make_shared<bool>(false);
+  return {
+      .name = "info",
+      .summary = "Show the topology, the devices, which transports work and why not, and every setting.",
+      .examples = "  colane info\n  COLANE_DEVICE=mlx5_1 colane info\n  colane info --settings-page",
+      .parameters = {{"--settings-page", page.get(), "Explain every setting instead, in Markdown"}},
+      .action = [page](const auto& /*program*/) { return *page ? print_settings_page() : print_info(); },
+  };
+}
+
+}  // namespace colane::tools
