@@ -13,6 +13,7 @@
 namespace colane::detail {
 
 class scheduler;
+class task_state;
 
 enum class progress : std::uint8_t { pending, succeeded, failed };
 
@@ -31,6 +32,9 @@ class waiter {
   /// Called once, when an operation whose `start` gave `pending` has ended; perhaps from inside its `cancel`, or from
   /// deep inside a transport. So it runs no user code, and starts and cancels nothing: it only queues such work.
   virtual void finished(progress outcome, urgency when) noexcept = 0;
+
+  /// Null unless this waiter is a task.
+  virtual task_state* as_task() noexcept { return nullptr; }
 
   void inherit_from(waiter& above) noexcept {
     sched = above.sched;

@@ -1,4 +1,5 @@
 #include <colane/sched/inbox.hpp>
+#include <colane/sched/offload_pool.hpp>
 #include <colane/sched/scheduler.hpp>
 
 #include <sched.h>
@@ -41,6 +42,7 @@ scheduler::scheduler(reactor& system, const options& settings)
       spin_(longest_spin_) {}
 
 scheduler::~scheduler() {
+  offloads_.reset();
   inbox_->close();
   inbox_->move_calls_to(ready_);
   for (const priority level : lanes) {
@@ -49,6 +51,11 @@ scheduler::~scheduler() {
 }
 
 scheduler* scheduler::current() noexcept { return entered; }
+
+offload_pool& scheduler::offloads() {
+  if (!offloads_) offloads_ = std::make_unique<offload_pool>(executor());
+  return *offloads_;
+}
 
 bool scheduler::step() noexcept {
   const entry inside(*this);

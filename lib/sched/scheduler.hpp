@@ -18,6 +18,9 @@
 
 namespace colane::detail {
 
+class offload_pool;
+struct contention;
+
 /// A completion queue for each lane, which the loop polls. Transports are such.
 class event_source {
  public:
@@ -104,6 +107,9 @@ class scheduler {
     return boosts_ == 0 || !boosted(who) ? who.level : priority::high;
   }
 
+  /// The mutexes that somebody waits for.
+  intrusive_list<contention>& contentions() noexcept { return contentions_; }
+
   /// The task whose code is running, or null.
   [[nodiscard]] waiter* running() const noexcept { return running_; }
   waiter* set_running(waiter* task) noexcept { return std::exchange(running_, task); }
@@ -112,6 +118,9 @@ class scheduler {
   timer_heap& timers() noexcept { return timers_; }
   reactor& system() noexcept { return system_; }
   [[nodiscard]] colane::executor executor() const { return colane::executor(inbox_); }
+
+  /// The rank's threads for blocking work. They end with the scheduler.
+  offload_pool& offloads();
 
   void add_source(event_source& source) { sources_.push_back(&source); }
   void remove_source(event_source& source) noexcept { std::erase(sources_, &source); }
@@ -159,6 +168,8 @@ class scheduler {
   std::chrono::nanoseconds high_burst_;
   std::chrono::nanoseconds longest_spin_;
   std::chrono::nanoseconds spin_;
+  intrusive_list<contention> contentions_;
+  std::unique_ptr<offload_pool> offloads_;
 };
 
 }  // namespace colane::detail

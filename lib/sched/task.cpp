@@ -33,6 +33,7 @@ inline progress task_state::advance() noexcept {
   frame_.resume();
   sched->set_running(outer);
   if (!frame_.done()) return progress::pending;
+  while (!holdings_.empty()) holdings_.front().pass_to(behind(parent));
   return failure_ ? progress::failed : progress::succeeded;
 }
 

@@ -16,6 +16,22 @@ namespace detail {
 void* allocate_frame(std::size_t size);
 void free_frame(void* frame, std::size_t size) noexcept;
 
+/// A locked mutex, as its holder sees it. A guard can outlive its task, whose holdings then pass to the task above.
+class holding : public list_hook {
+ public:
+  /// Must leave the present holder's list. `heir` is null if there is no task above.
+  virtual void pass_to(task_state* heir) noexcept = 0;
+
+ protected:
+  ~holding() = default;
+};
+
+/// Not an operation itself, but awaiting it means awaiting the one that it makes.
+template <class Source>
+concept operation_source = requires(Source& source) {
+  { source.as_operation() } -> operation;
+};
+
 /// The part of a task's promise that does not depend on its result. It is the waiter of all that the task awaits.
 class task_state : public waiter, public runnable {
  public:
@@ -41,6 +57,32 @@ class task_state : public waiter, public runnable {
   awaiter<std::remove_reference_t<Op>> await_transform(Op&& op) noexcept {
     return {*this, op};
   }
+
+  template <class Op>
+  class owning_awaiter {
+   public:
+    owning_awaiter(task_state& state, Op op) : state_(state), op_(std::move(op)) {}
+
+    bool await_ready() noexcept { return state_.begin(op_); }
+    void await_suspend(std::coroutine_handle<> /*self*/) const noexcept {}
+    decltype(auto) await_resume() { return op_.result(); }
+
+   private:
+    task_state& state_;
+    Op op_;
+  };
+
+  template <operation_source Source>
+  auto await_transform(Source&& source) {
+    return owning_awaiter<decltype(source.as_operation())>(*this, source.as_operation());
+  }
+
+  /// The task nearest above `who`, or `who` itself; null if there is none.
+  static task_state* behind(const waiter* who) noexcept {
+    return who != nullptr && who->owner != nullptr ? who->owner->as_task() : nullptr;
+  }
+  task_state* as_task() noexcept final { return this; }
+  void hold(holding& held) noexcept { holdings_.push_back(held); }
 
   progress start(waiter& starter) noexcept;
   void cancel() noexcept;
@@ -86,6 +128,7 @@ class task_state : public waiter, public runnable {
   void* awaited_ = nullptr;
   void (*cancel_awaited_)(void*) noexcept = nullptr;
   std::exception_ptr failure_;
+  intrusive_list<holding> holdings_;
 };
 
 template <class T>

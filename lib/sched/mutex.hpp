@@ -1,0 +1,93 @@
+#pragma once
+
+#include <colane/sched/task.hpp>
+#include <colane/sched/wait_queue.hpp>
+
+#include <utility>
+
+namespace colane {
+
+class mutex;
+
+namespace detail {
+
+/// A mutex's entry in its scheduler's list, while somebody waits for it.
+struct contention : list_hook {
+  mutex* contended = nullptr;
+};
+
+}  // namespace detail
+
+/// Keeps the tasks of one rank apart across `co_await`s. High waiters get it first. While one waits, the holder and all
+/// that it awaits are dispatched as high, and so is whoever holds a mutex that they wait for. It is not recursive.
+class mutex final : private detail::holding {
+ public:
+  /// Holds the mutex until it is destroyed or unlocked.
+  class [[nodiscard]] guard {
+   public:
+    guard() = default;
+    guard(guard&& other) noexcept : held_(std::exchange(other.held_, nullptr)) {}
+    guard& operator=(guard&& other) noexcept {
+      mutex* const taken = std::exchange(other.held_, nullptr);
+      unlock();
+      held_ = taken;
+      return *this;
+    }
+    ~guard() { unlock(); }
+
+    void unlock() noexcept {
+      if (held_ != nullptr) std::exchange(held_, nullptr)->release();
+    }
+    explicit operator bool() const noexcept { return held_ != nullptr; }
+
+   private:
+    friend class mutex;
+    explicit guard(mutex& held) noexcept : held_(&held) {}
+
+    mutex* held_ = nullptr;
+  };
+
+  class [[nodiscard]] lock_operation : public detail::queued_operation {
+   public:
+    explicit lock_operation(mutex& wanted) noexcept : wanted_(&wanted) {}
+
+    detail::progress start(detail::waiter& starter) noexcept;
+    void cancel() noexcept;
+    guard result() {
+      rethrow_failure();
+      return std::move(guard_);
+    }
+
+   private:
+    friend class mutex;
+
+    mutex* wanted_;
+    const detail::waiter* starter_ = nullptr;
+    guard guard_;  // unlocks if nobody takes the result
+  };
+
+  mutex() = default;
+  /// Aborts the program if the mutex is locked.
+  ~mutex();
+
+  /// Gives a `guard`.
+  lock_operation lock() noexcept { return lock_operation(*this); }
+  /// Gives a guard that tests false if the mutex is taken.
+  guard try_lock() noexcept;
+
+ private:
+  void pass_to(detail::task_state* heir) noexcept override;
+  void grant(lock_operation& winner) noexcept;
+  void release() noexcept;
+  void waiters_changed() noexcept;
+  void set_boost(bool wanted) noexcept;
+  void sort_waiters() noexcept;
+
+  detail::wait_queue<lock_operation> waiting_;
+  detail::contention contention_{{}, this};
+  detail::task_state* holder_ = nullptr;  // valid only while this is linked into its holdings
+  bool locked_ = false;
+  bool boosting_ = false;
+};
+
+}  // namespace colane

@@ -1,0 +1,35 @@
+load("//bazel:defs.bzl", "colane_library", "colane_test")
+
+colane_library(
+    name = "fixture",
+    testonly = True,
+    srcs = ["fixture.cpp"],
+    hdrs = ["fixture.hpp"],
+    deps = [
+        "//lib/sched",
+        "//tests/support:virtual_reactor",
+        "@system//:catch2",
+    ],
+)
+
+colane_test(
+    name = "sched_test",
+    srcs = [
+        "combinator_test.cpp",
+        "dispatch_test.cpp",
+        "synchronisation_test.cpp",
+        "system_test.cpp",
+    ],
+    deps = [":fixture"],
+)
+
+# The sanitizers bring their own operator new, and ASan turns the frame pool off.
+colane_test(
+    name = "allocation_test",
+    srcs = ["allocation_test.cpp"],
+    tags = [
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = [":fixture"],
+)

@@ -1,0 +1,260 @@
+#include <colane/sched/offload_pool.hpp>
+#include <colane/sched/system_reactor.hpp>
+#include <colane/sched/topology.hpp>
+
+#include "tests/sched/fixture.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <latch>
+#include <thread>
+
+namespace colane::testing {
+namespace {
+
+using detail::block_on;
+using detail::descriptor;
+using std::chrono::steady_clock;
+
+struct real_rank {
+  explicit real_rank(std::string_view name) : system(detail::make_reactor(name)) {}
+
+  std::unique_ptr<detail::system_reactor> system;
+  detail::scheduler loop{*system, without_spinning()};
+};
+
+bool uring_allowed() { return detail::make_reactor("auto")->name() == "io_uring"; }
+
+std::string each_reactor() {
+  std::string name = GENERATE("auto", "asio");
+  if (name == "auto" && !uring_allowed()) WARN("io_uring is forbidden here, so it is not tested");
+  return name;
+}
+
+/// A pair of sockets that counts the bytes which arrive at one end.
+struct line final : detail::descriptor_watcher {
+  line() {
+    std::array<int, 2> ends{-1, -1};
+    ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data());
+    near = descriptor::checked(ends[0], "socketpair");
+    far = descriptor(ends[1]);
+  }
+  void readable() noexcept override {
+    for (char byte = 0; ::read(near.get(), &byte, 1) == 1;) ++bytes;
+  }
+  [[nodiscard]] bool write() const { return ::send(far.get(), "x", 1, MSG_NOSIGNAL) == 1; }
+
+  descriptor near;
+  descriptor far;
+  int bytes = 0;
+};
+
+template <class Done>
+bool sleep_until_true(detail::reactor& system, Done done) {
+  const auto deadline = steady_clock::now() + 10s;
+  while (!done() && steady_clock::now() < deadline) system.sleep_until(deadline);
+  return done();
+}
+
+/// From now on, in this thread, system call `number` gets `verdict`.
+bool filter_system_call(unsigned number, unsigned verdict) {
+  std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+                                    BPF_STMT(BPF_RET | BPF_K, verdict), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
+  const sock_fprog program{rules.size(), rules.data()};
+  return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+int allowed_cpus() {
+  cpu_set_t cpus;
+  return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : -1;
+}
+
+TEST_CASE("A reactor reports more descriptors than its ring holds, again and again, until they are unwatched") {
+  const auto system = detail::make_reactor(each_reactor());
+  std::vector<line> lines(150);
+  for (line& each : lines) system->watch(each.near.get(), each);
+  CHECK_FALSE(system->poll());
+  for (int round = 1; round <= 3; ++round) {
+    for (const line& each : lines) REQUIRE(each.write());
+    CHECK(sleep_until_true(*system, [&] { return std::ranges::count(lines, round, &line::bytes) == 150; }));
+  }
+  REQUIRE(lines[0].write());
+  for (const line& each : lines) system->unwatch(each.near.get());
+  system->sleep_until(steady_clock::now() + 1ms);
+  CHECK(lines[0].bytes == 3);
+
+  // The reactor has let go, so the other end sees a close.
+  lines[1].near = descriptor();
+  CHECK_FALSE(lines[1].write());
+}
+
+TEST_CASE("Polling alone notices a readable descriptor") {
+  const auto system = detail::make_reactor(each_reactor());
+  line watched;
+  system->watch(watched.near.get(), watched);
+  system->poll();
+  const std::jthread writer([&] { (void)watched.write(); });
+  for (const auto deadline = steady_clock::now() + 10s; !system->poll() && steady_clock::now() < deadline;) {
+  }
+  CHECK(watched.bytes == 1);
+}
+
+TEST_CASE("A reactor can pass from a thread that exits to another") {
+  const std::string name = each_reactor();
+  std::unique_ptr<detail::system_reactor> system;
+  line watched;
+  std::thread([&] {
+    system = detail::make_reactor(name);
+    system->watch(watched.near.get(), watched);
+    system->poll();
+  }).join();
+  for (int round = 1; round <= 2; ++round) {
+    REQUIRE(watched.write());
+    CHECK(sleep_until_true(*system, [&] { return watched.bytes == round; }));
+  }
+}
+
+TEST_CASE("A wake ends the next sleep, even with a poll between them") {
+  const auto system = detail::make_reactor(each_reactor());
+  system->wake();
+  system->poll();
+  const auto deadline = steady_clock::now() + 20s;
+  system->sleep_until(deadline);
+  CHECK(steady_clock::now() < deadline);
+}
+
+TEST_CASE("Timers are never early, and are not rounded up to a millisecond") {
+  real_rank rank(each_reactor());
+  steady_clock::duration shortest = 1h;
+  for (int i = 0; i < 2000 && (i < 30 || shortest >= 1ms); ++i) {
+    const auto began = steady_clock::now();
+    block_on(rank.loop, sleep_for(200us));
+    shortest = std::min(shortest, steady_clock::now() - began);
+  }
+  CHECK(shortest >= 200us);
+  CHECK(shortest < 1ms);
+}
+
+TEST_CASE("Posts from another thread wake a sleeping rank and run in order") {
+  std::optional<real_rank> rank(each_reactor());
+  const executor inbox = rank->loop.executor();
+  event last;
+  int in_order = 0;
+  std::jthread poster([&] {
+    for (int i = 0; i < 1000; ++i) {
+      if (i % 50 == 0) std::this_thread::sleep_for(300us);
+      inbox.post([&in_order, i] { in_order += in_order == i ? 1 : 0; });
+    }
+    inbox.post([&] { last.set(); });
+  });
+  block_on(rank->loop, last.wait());
+  CHECK(in_order == 1000);
+  poster.join();
+  rank.reset();
+  CHECK_FALSE(inbox.post([] {}));
+}
+
+TEST_CASE("Where io_uring is forbidden, auto gives Asio and says why") {
+  const auto [status, text] = in_child_process([] {
+    if (!filter_system_call(SYS_io_uring_setup, SECCOMP_RET_ERRNO | EPERM)) return 1;
+    real_rank rank("auto");
+    if (rank.system->name() != "asio" || rank.system->reason().find("not permitted") == std::string::npos) return 2;
+    block_on(rank.loop, sleep_for(1ms));
+    try {
+      detail::make_reactor("io_uring");
+    } catch (const error& failure) {
+      return failure == errc::refused ? 0 : 3;
+    }
+    return 4;
+  });
+  INFO(text);
+  CHECK(status == 0);
+  CHECK_THROWS_WITH(detail::make_reactor("epoll"), Catch::Contains("COLANE_REACTOR"));
+}
+
+TEST_CASE("Polling a quiet io_uring makes no system call") {
+  if (!uring_allowed()) {
+    WARN("skipped: io_uring is forbidden here");
+    return;
+  }
+  const auto [status, text] = in_child_process([] {
+    const auto system = detail::make_reactor("io_uring");
+    system->poll();
+    if (!filter_system_call(SYS_io_uring_enter, SECCOMP_RET_KILL_PROCESS)) return 1;
+    return system->poll() ? 2 : 0;
+  });
+  INFO(text);
+  CHECK(status == 0);
+}
+
+TEST_CASE_METHOD(rank_fixture, "stopped ends when another thread asks, and ignores a request after it is cancelled") {
+  std::stop_source source;
+  detail::root_task waiting(loop, stopped(source.get_token()));
+  auto dropped = std::make_unique<detail::root_task<detail::stop_operation>>(loop, stopped(source.get_token()));
+  settle();
+  CHECK_FALSE(waiting.done());
+  std::thread([&] { source.request_stop(); }).join();
+  dropped->cancel();
+  CHECK_THROWS_AS(dropped->result(), error);
+  dropped.reset();
+  waiting.wait();
+  CHECK_NOTHROW(waiting.result());
+  CHECK(failure_of(with_timeout(stopped(source.get_token()), 0s)) == std::nullopt);
+}
+
+TEST_CASE_METHOD(rank_fixture, "offload gives a value or an exception from another thread") {
+  CHECK(run(offload([] { return std::this_thread::get_id(); })) != std::this_thread::get_id());
+  CHECK_THROWS_AS(run(offload([] { throw std::domain_error("planned"); })), std::domain_error);
+  auto move_only = [box = std::make_unique<int>(3)]() mutable { return std::move(box); };
+  CHECK(*run(offload(move_only)) == 3);
+}
+
+TEST_CASE_METHOD(rank_fixture, "Offloaded work can be cancelled only before it begins") {
+  constexpr int threads = detail::offload_pool::most_threads;
+  std::latch begun(threads);
+  std::latch released(1);
+  std::atomic<int> calls = 0;
+  const auto blocking = [&] {
+    if (++calls <= threads) begun.count_down();
+    released.wait();
+  };
+  std::vector<decltype(as_result(offload(blocking)))> jobs;
+  jobs.reserve(threads + 1);
+  for (int i = 0; i <= threads; ++i) jobs.push_back(as_result(offload(blocking)));
+  detail::root_task all(loop, when_all(jobs));
+  settle();
+  begun.wait();
+  all.cancel();
+  settle();
+  CHECK_FALSE(all.done());
+  released.count_down();
+  all.wait();
+  const auto outcomes = all.result();
+  for (int i = 0; i <= threads; ++i) CHECK(outcomes[i].has_value() == (i < threads));
+  CHECK(calls == threads);
+}
+
+TEST_CASE("A pinned thread stays on its core, its offloaded work does not, and the binding is restored") {
+  const detail::topology& host = detail::topology::get();
+  const int before = allowed_cpus();
+  for (const std::size_t index : {std::size_t{0}, host.cores().size() - 1, host.cores().size()}) {
+    const detail::thread_pin pin(index);
+    REQUIRE(pin.pinned());
+    CHECK(host.current_place() == host.cores()[index % host.cores().size()]);
+    CHECK(rank_fixture().run(offload(allowed_cpus)) == before);
+  }
+  CHECK(allowed_cpus() == before);
+  CHECK((host.current_place().core == -1) == (host.cores().size() > 1));
+  CHECK_THAT(host.summary(), Catch::Contains("available: " + std::to_string(host.cores().size()) + " core"));
+}
+
+}  // namespace
+}  // namespace colane::testing
