@@ -1,12 +1,25 @@
 #pragma once
 
 #include <colane/base/priority.hpp>
-#include <colane/core/group.hpp>
-#include <colane/core/message.hpp>
 
 #include <cstdint>
 
 namespace colane::core {
+
+/// What a collective call was, in a form that only `group::describe` needs to understand. Each of its messages carries
+/// it.
+struct signature {
+  std::uint64_t count = 0;
+  std::uint64_t call = 0;
+
+  bool operator==(const signature&) const = default;
+};
+
+/// Tells groups apart on the wire. All members use the same key, and no rank has two open groups with one key. The low
+/// `key_id_bits` are an id that may be used again, but only in a greater key than any member has closed it with.
+/// Messages are shortest under keys below 16,384. The world's is 0.
+using group_key = std::uint64_t;
+inline constexpr unsigned key_id_bits = 13;
 
 /// Each group has two matching spaces, one for messages and one for collectives. They have separate credit.
 using space_id = std::uint64_t;

@@ -2,6 +2,7 @@
 
 #include <colane/base/bytes.hpp>
 #include <colane/base/fifo.hpp>
+#include <colane/core/burst.hpp>
 #include <colane/core/wire.hpp>
 #include <colane/link/link.hpp>
 #include <colane/sched/operation.hpp>
@@ -40,6 +41,11 @@ class frame_writer {
   /// The link, if it is open and no control frame waits. Whoever writes to it calls `wrote` afterwards.
   [[nodiscard]] links::link* free_link() const noexcept { return controls_.empty() ? link_ : nullptr; }
   void wrote() noexcept { sched_.defer(flush_); }
+  /// Ends `begun` at the next flush or `end_burst`.
+  void track(burst& begun) noexcept { burst_ = &begun; }
+  void end_burst() noexcept {
+    if (burst_ != nullptr) std::exchange(burst_, nullptr)->end();
+  }
   /// Has the lane's pump run soon.
   void wake() noexcept { sched_.schedule(pump_, lane_); }
 
@@ -74,10 +80,12 @@ class frame_writer {
   bool write(links::frame_header header, const std::byte* payload, dependant waiting) noexcept;
   void flush() noexcept {
     if (link_ != nullptr) link_->flush();
+    end_burst();
   }
 
   detail::scheduler& sched_;
   links::link* link_ = nullptr;
+  burst* burst_ = nullptr;
   links::ticket settled_ = 0;
   detail::fifo<control> controls_;
   detail::member_step<frame_writer, &frame_writer::flush> flush_{*this};

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <colane/base/error.hpp>
+#include <colane/core/burst.hpp>
+#include <colane/core/envelope.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -12,21 +14,6 @@
 namespace colane::core {
 
 class endpoint;
-
-/// What a collective call was, in a form that only `group::describe` needs to understand. Each of its messages carries
-/// it.
-struct signature {
-  std::uint64_t count = 0;
-  std::uint64_t call = 0;
-
-  bool operator==(const signature&) const = default;
-};
-
-/// Tells groups apart on the wire. All members use the same key, and no rank has two open groups with one key. The low
-/// `key_id_bits` are an id that may be used again, but only in a greater key than any member has closed it with.
-/// Messages are shortest under keys below 16,384. The world's is 0.
-using group_key = std::uint64_t;
-inline constexpr unsigned key_id_bits = 13;
 
 /// An ordered set of ranks with a matching space of its own. Handles count references to it.
 class group {
@@ -73,6 +60,8 @@ class group {
   /// Whether there are other members, and all have finished.
   [[nodiscard]] bool deserted() const noexcept { return size_ > 1 && members_closed_ == size_ - 1; }
 
+  burst& sending() noexcept { return burst_; }
+
   /// A collective call in words, for a `mismatch`.
   [[nodiscard]] virtual std::string describe(const signature& call) const;
 
@@ -86,6 +75,7 @@ class group {
 
   [[noreturn]] void reject_rank(int rank, const char* role) const;
 
+  burst burst_;
   endpoint* home_;
   group_key key_ = 0;
   std::size_t references_ = 0;
@@ -104,13 +94,13 @@ class group_ref {
  public:
   group_ref(group& held) noexcept : group_(&held) { ++held.references_; }  // NOLINT(*-explicit-*)
   group_ref(const group_ref& other) noexcept : group_ref(*other) {}
-  group_ref& operator=(const group_ref& other) noexcept {  // NOLINT(*-self-assignment, cert-oop54*)
-    group_ref copy(other);
-    std::swap(group_, copy.group_);
+  group_ref(group_ref&& other) noexcept : group_(std::exchange(other.group_, nullptr)) {}
+  group_ref& operator=(group_ref other) noexcept {
+    std::swap(group_, other.group_);
     return *this;
   }
   ~group_ref() {
-    if (--group_->references_ == 0) [[unlikely]]
+    if (group_ != nullptr && --group_->references_ == 0) [[unlikely]]
       group_->released();
   }
 

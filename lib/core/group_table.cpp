@@ -97,6 +97,7 @@ void group_table::on_loss(int world_rank, bool died) noexcept {
 }
 
 void group_table::apply_revocation(group& revoked, const error& failure) noexcept {
+  revoked.sending().end();
   revoked.revocation_ = std::make_exception_ptr(failure);
   any_ended_ = true;
   if (recent_.size() == revocations_kept) recent_.erase(recent_.begin());

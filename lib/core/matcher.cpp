@@ -6,7 +6,7 @@
 namespace colane::core {
 
 void matcher::post(receive_operation& receive) {
-  if (settle_at_once(receive)) return;
+  if ((!unmatched_.empty() || home_.troubled()) && settle_at_once(receive)) return;
   posted_.add(receive);
   tell_watchers(receive, +1);
 }
@@ -26,8 +26,8 @@ void matcher::cancel(receive_operation& receive) noexcept {
   receive.fail(detail::cancellation());
 }
 
-inline bool matcher::settle_at_once(receive_operation& receive) noexcept {
-  if (unmatched_message* const message = unmatched_.empty() ? nullptr : unmatched_.find(receive.key)) {
+bool matcher::settle_at_once(receive_operation& receive) noexcept {
+  if (unmatched_message* const message = unmatched_.find(receive.key)) {
     if (receive.order == 0) receive.order = posted_.next_order();
     if (message->transfer) {
       message->came_by->downloads.accept(receive, message->head, *message->transfer);
@@ -96,13 +96,13 @@ void matcher::fail_doomed() noexcept {
   }
 }
 
-inline receive_operation* matcher::claim(const envelope& arrived) noexcept {
+[[gnu::always_inline]] inline receive_operation* matcher::claim(const envelope& arrived) noexcept {
   receive_operation* const receive = posted_.find(arrived);
   if (receive != nullptr) unpost(*receive);
   return receive;
 }
 
-inline void matcher::unpost(receive_operation& receive) noexcept {
+[[gnu::always_inline]] inline void matcher::unpost(receive_operation& receive) noexcept {
   posted_.remove(receive);
   tell_watchers(receive, -1);
 }
@@ -111,7 +111,8 @@ inline void matcher::tell_watchers(const receive_operation& receive, int change)
   for (credit_ledger* ledger : watchers_) ledger->on_receive_change(receive.key, change);
 }
 
-inline void matcher::deliver(receive_operation& receive, const message_head& head, detail::const_bytes data) noexcept {
+[[gnu::always_inline]] inline void matcher::deliver(receive_operation& receive, const message_head& head,
+                                                    detail::const_bytes data) noexcept {
   const detail::urgency when = receive.urgency_on(head.label.lane);
   if (std::exception_ptr refusal = receive.admit(head)) [[unlikely]]
     return receive.fail(std::move(refusal), when);

@@ -19,6 +19,10 @@ namespace colane::core {
 class messenger {
  public:
   explicit messenger(group& members) noexcept : group_(members) {}
+  // No moves, so that a handle is never left empty.
+  messenger(const messenger&) noexcept = default;
+  messenger& operator=(const messenger&) noexcept = default;
+  ~messenger() = default;
 
   /// This rank's place in the team, from 0.
   [[nodiscard]] int rank() const noexcept { return group_->rank(); }

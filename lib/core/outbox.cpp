@@ -25,37 +25,40 @@ void outbox::open(std::size_t max_frame) noexcept {
 void outbox::send(send_operation& send) {
   send.outbox_ = this;
   send.number_ = ++numbered_;
+  lane_.writer.end_burst();
   if (queue_.empty() && !starved(send.space()) && try_send(send) == attempt::sent) [[likely]]
-    return;
+    return begin_burst(send);
   lane_.needs_link();
   send.stage_ = send_operation::stage::queued;
   queue_.push_back(send);
   lane_.writer.wake();
 }
 
+inline void outbox::begin_burst(const send_operation& first) noexcept {
+  const wire::address to{first.space(), 0};
+  if (!to.fits_label() || lane_.home.limits().max_message < burst::longest) return;
+  burst& begun = first.team_->sending();
+  begun.begin(first.peer_, lane_.level, wire::label(wire::kind::small, to.packed()), lane_.link().batch(),
+              credit_[wire::account_of(to.space)]);
+  lane_.writer.track(begun);
+}
+
 inline bool outbox::starved(space_id space) const noexcept {
   return backlog_ && !backlog_->waiting(wire::account_of(space)).empty();
 }
 
-inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
+[[gnu::always_inline]] inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
   const bool eager = send.data_.size() <= eager_limit_;
   const std::size_t cost = wire::cost_of(eager ? send.data_.size() : 0);
   std::size_t& credit = credit_[wire::account_of(send.space())];
   if (credit < cost) [[unlikely]]
     return attempt::no_credit;
-  if (eager) {
-    if (!try_eager(send)) return attempt::no_room;
-  } else {
-    if (!try_announce(send, wire::kind::announce, false)) return attempt::no_room;
-    leave_line(send);
-    send.stage_ = send_operation::stage::announced;
-    announced_.emplace(transfer_of(send.number_), &send);
-  }
+  if (!(eager ? try_eager(send) : try_rendezvous(send))) return attempt::no_room;
   credit -= cost;
   return attempt::sent;
 }
 
-inline bool outbox::try_eager(send_operation& send) noexcept {
+[[gnu::always_inline]] inline bool outbox::try_eager(send_operation& send) noexcept {
   links::link* const link = lane_.writer.free_link();
   if (link == nullptr) [[unlikely]]
     return false;
@@ -71,10 +74,18 @@ inline bool outbox::try_eager(send_operation& send) noexcept {
   const links::ticket settled =
       link->commit({small ? wire::label(wire::kind::small, to.packed()) : wire::label(wire::kind::eager), size});
   lane_.writer.wrote();
-  lane_.sched.charge(size);
+  lane_.sched.charge_copy(size);
   leave_line(send);
   send.stage_ = send_operation::stage::committed;
   lane_.writer.succeed_at(settled, {&send, detail::urgency_of(lane_.level)});
+  return true;
+}
+
+bool outbox::try_rendezvous(send_operation& send) noexcept {
+  if (!try_announce(send, wire::kind::announce, false)) return false;
+  leave_line(send);
+  send.stage_ = send_operation::stage::announced;
+  announced_.emplace(transfer_of(send.number_), &send);
   return true;
 }
 
@@ -122,6 +133,7 @@ void outbox::pump() noexcept {
     send_operation& send = queue_.front();
     const attempt outcome = starved(send.space()) ? attempt::no_credit : try_send(send);
     if (outcome == attempt::no_room) return;
+    lane_.sched.charge();
     if (outcome == attempt::sent) continue;
     send.unlink();
     send.stage_ = send_operation::stage::starved;

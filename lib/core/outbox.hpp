@@ -39,7 +39,9 @@ class outbox {
   enum class attempt : std::uint8_t { sent, no_room, no_credit };
 
   attempt try_send(send_operation& send) noexcept;
+  void begin_burst(const send_operation& first) noexcept;
   bool try_eager(send_operation& send) noexcept;
+  bool try_rendezvous(send_operation& send) noexcept;
   bool try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept;
   void leave_line(send_operation& send) noexcept;
   void pump_backlog() noexcept;

@@ -11,7 +11,7 @@ namespace colane::core {
 detail::progress receive_operation::start(detail::waiter& starter) noexcept {
   return start_with(starter, [&] {
     const group& team = *team_;
-    key = {.space = space_of(team.key(), call_ != nullptr)};
+    key = {.space = space()};
     if (team.has_rank(peer_)) [[likely]] {
       key.source = team.world_rank(peer_);
     } else if (peer_ == any_source) {
@@ -22,13 +22,13 @@ detail::progress receive_operation::start(detail::waiter& starter) noexcept {
     } else {
       team.check_rank(peer_, "source");
     }
-    if (options_.tag.any) {
+    if (has_any_tag()) {
       key.wildcards |= envelope::ignores_tag;
     } else {
-      key.tag = options_.tag.value;
+      key.tag = tag_;
     }
-    if (call_ != nullptr || options_.lane) {
-      key.lane = options_.lane_for(starter.level);
+    if (call_ != nullptr || names_lane()) {
+      key.lane = lane_for(starter.level);
     } else {
       key.wildcards |= envelope::ignores_lane;
     }

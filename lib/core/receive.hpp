@@ -2,6 +2,7 @@
 
 #include <colane/base/bulk_copy.hpp>
 #include <colane/base/bytes.hpp>
+#include <colane/core/addressed_operation.hpp>
 #include <colane/core/envelope.hpp>
 #include <colane/core/envelope_index.hpp>
 #include <colane/core/group.hpp>
@@ -33,11 +34,11 @@ struct message_head {
 };
 
 /// Receives one message into borrowed memory.
-class [[nodiscard("a receive does nothing until it is awaited")]] receive_operation : public detail::leaf_operation,
+class [[nodiscard("a receive does nothing until it is awaited")]] receive_operation : public addressed_operation,
                                                                                       public indexed_entry {
  public:
   receive_operation(group& team, int peer, detail::bytes room, const operation_options& options) noexcept
-      : team_(team), destination_(room.data()), capacity_(room.size()), options_(options), peer_(peer) {}
+      : addressed_operation(team, peer, options, nullptr), destination_(room.data()), capacity_(room.size()) {}
 
   /// A message of the collective `call`, which must outlive the operation. It matches only the lane that a send with
   /// these options would take. It fails with `mismatch`, using no payload, unless signature and size are the same.
@@ -55,11 +56,19 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
     capacity_ = size;
   }
 
+  receive_operation(receive_operation&& other) noexcept
+      : addressed_operation(static_cast<addressed_operation&&>(other)),
+        destination_(other.destination_),
+        sink_(read_alone(other.sink_)),
+        capacity_(other.capacity_) {}
+  receive_operation& operator=(receive_operation&&) noexcept = default;
+  ~receive_operation() = default;
+
   detail::progress start(detail::waiter& starter) noexcept;
   void cancel() noexcept;
   status result() const {  // NOLINT(*-use-nodiscard)
     rethrow_failure();
-    return {peer_, options_.tag.value, capacity_, lane_};
+    return {peer_, tag_, capacity_, lane_};
   }
 
  protected:
@@ -87,9 +96,10 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
       detail::copy_piece(destination_ + offset, piece, total);
     }
   }
+  /// Replaces peer, tag, capacity and lane by those of the message.
   void record(const message_head& head) noexcept {
     if (peer_ == any_source) peer_ = team_->rank_of(head.label.source);
-    options_.tag = head.label.tag;
+    tag_ = head.label.tag;
     capacity_ = head.size;
     lane_ = head.label.lane;
   }
@@ -97,17 +107,13 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
   [[nodiscard]] std::exception_ptr doom() const noexcept;
   [[nodiscard]] std::exception_ptr refusal(const message_head& head) const noexcept;
   [[nodiscard]] detail::urgency urgency_on(priority lane) const noexcept {
-    return detail::urgency_of(options_.priority == priority::high ? priority::high : lane);
+    return detail::urgency_of(is_high() ? priority::high : lane);
   }
 
-  group_ref team_;
   std::byte* destination_;
-  std::size_t capacity_;       // afterwards, the message's size
-  operation_options options_;  // afterwards, with the message's tag
-  const signature* call_ = nullptr;
   payload_sink* sink_ = nullptr;
+  std::size_t capacity_;
   storage* storage_ = nullptr;
-  int peer_;  // afterwards, the sender
   priority lane_ = priority::normal;
   bool matched_ = false;
   bool cancel_asked_ = false;

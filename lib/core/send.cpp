@@ -6,26 +6,33 @@
 
 namespace colane::core {
 
-detail::progress send_operation::start(detail::waiter& starter) noexcept {
+detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
   return start_with(starter, [&] {
     const group& team = *team_;
     endpoint& home = team.home();
-    if (peer_ == no_peer) [[unlikely]]
-      return succeed();
-    team.check_rank(peer_, "destination");
-    if (options_.tag.any) [[unlikely]]
-      throw error(errc::invalid_argument, "a send cannot have any_tag as its tag");
-    if (data_.size() > home.limits().max_message) [[unlikely]] {
-      throw error(errc::limit_exceeded, fmt::format("a message of {} bytes is over the limit of {}", data_.size(),
-                                                    home.limits().max_message));
-    }
-    const int world_rank = team.world_rank(peer_);
-    if (home.troubled()) [[unlikely]] {
-      if (doom()) return fail(doom());
-      if (home.has_lost(world_rank)) return fail(home.loss_of(world_rank));
-    }
-    home.peer_at(world_rank).lane(options_.lane_for(starter.level)).sends.send(*this);
+    const bool plain = team.has_rank(peer_) && !has_any_tag() && data_.size() <= home.limits().max_message;
+    if ((!plain || home.troubled()) && ends_at_once()) [[unlikely]]
+      return;
+    home.peer_at(team.world_rank(peer_)).lane(lane_for(starter.level)).sends.send(*this);
   });
+}
+
+[[gnu::noinline]] bool send_operation::ends_at_once() {
+  const endpoint& home = team_->home();
+  if (peer_ == no_peer) {
+    succeed();
+    return true;
+  }
+  team_->check_rank(peer_, "destination");
+  if (has_any_tag()) throw error(errc::invalid_argument, "a send cannot have any_tag as its tag");
+  if (data_.size() > home.limits().max_message) {
+    throw error(errc::limit_exceeded,
+                fmt::format("a message of {} bytes is over the limit of {}", data_.size(), home.limits().max_message));
+  }
+  const int world_rank = team_->world_rank(peer_);
+  if (!doom() && !home.has_lost(world_rank)) return false;
+  fail(doom() ? doom() : home.loss_of(world_rank));
+  return true;
 }
 
 void send_operation::cancel() noexcept {

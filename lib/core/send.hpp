@@ -2,6 +2,7 @@
 
 #include <colane/base/bytes.hpp>
 #include <colane/base/intrusive_list.hpp>
+#include <colane/core/addressed_operation.hpp>
 #include <colane/core/data.hpp>
 #include <colane/core/envelope.hpp>
 #include <colane/core/group.hpp>
@@ -17,26 +18,33 @@ namespace colane::core {
 class outbox;
 
 /// Sends borrowed bytes as one message. If it succeeds inside `start`, they have been copied.
-class [[nodiscard("a send does nothing until it is awaited")]] send_operation : public detail::leaf_operation,
+class [[nodiscard("a send does nothing until it is awaited")]] send_operation : public addressed_operation,
                                                                                 public detail::list_hook {
  public:
   static constexpr std::size_t max_granule = 1024;
 
   send_operation(group& team, int peer, detail::const_bytes data, const operation_options& options) noexcept
-      : team_(team), data_(data), options_(options), peer_(peer) {}
+      : addressed_operation(team, peer, options, nullptr), data_(data) {}
 
   /// A message of the collective `call`, which must outlive the operation. It matches only receives of collectives, and
   /// is cut only at multiples of `granule`, which divides its size.
   send_operation(group& team, int peer, detail::const_bytes data, const operation_options& options,
                  const signature& call, std::size_t granule = 1) noexcept
-      : team_(team),
-        data_(data),
-        options_(options),
-        call_(&call),
-        peer_(peer),
-        granule_(static_cast<std::uint16_t>(granule)) {}
+      : addressed_operation(team, peer, options, &call), data_(data), granule_(static_cast<std::uint32_t>(granule)) {}
 
-  detail::progress start(detail::waiter& starter) noexcept;
+  send_operation(send_operation&& other) noexcept
+      : addressed_operation(static_cast<addressed_operation&&>(other)),
+        data_(read_alone(other.data_.data()), other.data_.size()),
+        granule_(other.granule_) {}
+  send_operation& operator=(send_operation&&) noexcept = default;
+  ~send_operation() = default;
+
+  [[gnu::always_inline]] detail::progress start(detail::waiter& starter) noexcept {
+    const bool plain = call_ == nullptr && !has_any_tag() && !starter.cancelled;
+    if (plain && team_->sending().append(peer_, lane_for(starter.level), tag_, data_))
+      return detail::progress::succeeded;
+    return start_alone(starter);
+  }
   void cancel() noexcept;
   void result() const { rethrow_failure(); }
 
@@ -50,22 +58,20 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
 
   enum class stage : std::uint8_t { queued, starved, announced, committed };
 
+  detail::progress start_alone(detail::waiter& starter) noexcept;
+  /// Deals with all that is unusual at the start; throws for a bad argument.
+  bool ends_at_once();
   /// Why the send must not go on, if so, apart from the loss of its peer.
   [[nodiscard]] const std::exception_ptr& doom() const noexcept {
     return call_ == nullptr || team_->revocation() ? team_->revocation() : team_->first_death();
   }
 
-  [[nodiscard]] space_id space() const noexcept { return space_of(team_->key(), call_ != nullptr); }
-  [[nodiscard]] std::uint64_t tag() const noexcept { return options_.tag.value; }
+  [[nodiscard]] std::uint64_t tag() const noexcept { return tag_; }
 
-  group_ref team_;
   detail::const_bytes data_;
-  operation_options options_;
-  const signature* call_ = nullptr;
   outbox* outbox_ = nullptr;
   std::uint64_t number_ = 0;  // its place among the sends of its link, once it has had to wait or announce itself
-  int peer_;
-  std::uint16_t granule_ = 1;
+  std::uint32_t granule_ = 1;
   stage stage_ = stage::queued;
 };
 

@@ -28,4 +28,7 @@ class frame_header {
   std::uint64_t word_ = 0;
 };
 
+/// The bytes that a frame takes where frames follow each other, each aligned to a word.
+constexpr std::size_t padded_size(std::size_t payload) { return sizeof(frame_header) + (payload + 7) / 8 * 8; }
+
 }  // namespace colane::links

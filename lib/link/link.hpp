@@ -31,6 +31,14 @@ struct remote_key {
   [[nodiscard]] remote_key advanced(std::uint64_t offset) const { return {address + offset, secret}; }
 };
 
+/// Memory in which a link takes more small frames for the batch that it has open, with no call. Writing a header there,
+/// then its payload padded to 8 bytes, and advancing `next`, is as good as a `reserve` and a `commit` that gave ticket
+/// 0.
+struct batch_room {
+  std::byte* next = nullptr;
+  std::byte* end = nullptr;
+};
+
 /// The core's end of a link. A transport calls it from its `poll`, from a descriptor watcher or from `drain`, and
 /// `on_settled` and `on_broken` also from `flush`. From inside these the core may reserve, commit, post and write, but
 /// does not flush, sever or destroy a link, and runs no user code.
@@ -64,6 +72,9 @@ class link {
   explicit link(limits stated) noexcept : limits_(stated) {}
   [[nodiscard]] const limits& abilities() const noexcept { return limits_; }
 
+  /// Optional: empty unless the link opens it after a `commit`.
+  batch_room& batch() noexcept { return batch_; }
+
   /// Room for one payload, or null if the link is full, in which case `on_room` follows. Commit comes next.
   virtual std::byte* reserve(std::size_t size) noexcept = 0;
   /// Queues the reserved frame; `header.size()` is the size reserved. The ticket settles once the frame will reach the
@@ -95,6 +106,7 @@ class link {
   ~link() = default;
 
  private:
+  batch_room batch_;
   limits limits_;
 };
 

@@ -42,7 +42,7 @@ class join_state : private runnable {
   void begin_starting(waiter& starter) noexcept { starter_ = &starter; }
 
   template <class Op>
-  void start_child(Op& op, slot& place) noexcept {
+  [[gnu::always_inline]] void start_child(Op& op, slot& place) noexcept {
     scheduler& loop = *starter_->sched;
     if (!loop.turn_left()) [[unlikely]] {
       overran_ = true;

@@ -6,8 +6,6 @@
 namespace colane::shm {
 namespace {
 
-/// So few rings are cheaper to poll than to arm.
-constexpr std::size_t always_polled = 2;
 constexpr unsigned polls_between_sweeps = 4096;
 
 }  // namespace
@@ -33,13 +31,14 @@ void lane_hub::activate(lane_link& link) {
   if (link.begin_polling()) active_.push_back(&link);
 }
 
-bool lane_hub::poll() noexcept {
+bool lane_hub::poll_all() noexcept {
   if (doorbell_.bits.load() != 0) [[unlikely]]
     answer_doorbell();
   bool worked = false;
   for (std::size_t left = active_.size(); left > 0 && sched_.turn_left(); --left) {
     if (++next_polled_ >= active_.size()) next_polled_ = 0;
-    worked |= active_[next_polled_]->poll();
+    lane_link& link = *active_[next_polled_];
+    if (link.needs_poll()) worked |= link.poll();
   }
   if (active_.size() > always_polled && ++polls_ % polls_between_sweeps == 0) [[unlikely]]
     quieten_idle();

@@ -2,6 +2,7 @@
 
 #include <colane/base/priority.hpp>
 #include <colane/sched/scheduler.hpp>
+#include <colane/shm/lane_link.hpp>
 #include <colane/shm/layout.hpp>
 #include <colane/shm/shared_file.hpp>
 
@@ -12,8 +13,6 @@
 #include <vector>
 
 namespace colane::shm {
-
-class lane_link;
 
 /// What a rank's links of one lane share: the poll, which looks only at active peers, and the pool of bulk slots.
 class lane_hub {
@@ -28,7 +27,14 @@ class lane_hub {
   void remove(lane_link& link) noexcept;
   /// Polls `link` until it has been quiet for a while.
   void activate(lane_link& link);
-  bool poll() noexcept;
+  bool poll() noexcept {
+    // Most polls find nothing, and each one delays whatever the other lane has.
+    if (doorbell_.bits.load() != 0 || active_.size() > always_polled) return poll_all();
+    for (const lane_link* link : active_) {
+      if (link->needs_poll()) return poll_all();
+    }
+    return false;
+  }
   /// Has the links that wait for room ask to be woken, or no longer.
   void announce_sleep(bool asleep) noexcept;
 
@@ -37,6 +43,10 @@ class lane_hub {
   [[nodiscard]] std::byte* slot_memory(std::uint32_t slot) const noexcept { return pool_[slot].data(); }
 
  private:
+  /// So few rings are cheaper to poll than to arm.
+  static constexpr std::size_t always_polled = 2;
+
+  bool poll_all() noexcept;
   void answer_doorbell() noexcept;
   void quieten_idle() noexcept;
 

@@ -1,4 +1,5 @@
 #include <colane/base/bulk_copy.hpp>
+#include <colane/shm/lane_hub.hpp>
 #include <colane/shm/lane_link.hpp>
 
 #include <algorithm>
@@ -30,7 +31,7 @@ void lane_link::listen(links::link_listener& listener) {
 void lane_link::sever(bool peer_is_gone) noexcept {
   broken_ = true;
   if (std::exchange(listener_, nullptr) != nullptr) hub_.remove(*this);
-  if (out_.shared().flags.severed.exchange(1) == 0 && far_.rank != nullptr) call_reader();
+  if ((out_.shared().flags.writer.fetch_or(ring::severed) & ring::severed) == 0 && far_.rank != nullptr) call_reader();
   reclaim_slots();
   while (peer_is_gone && !lent_.empty()) hub_.return_slot(lent_.pop().slot);
 }
@@ -60,6 +61,7 @@ std::byte* lane_link::reserve_slot() noexcept {
 
 std::byte* lane_link::full() noexcept {
   if (!std::exchange(blocked_, true)) blocked_at_ = out_.released();
+  has_chores_ = true;
   hub_.activate(*this);
   return nullptr;
 }
@@ -108,7 +110,7 @@ std::byte* lane_link::map(links::remote_key memory, std::size_t size) noexcept {
   }
   // Either the peer's `sever` sees this, or we see its flag.
   own_.touches_peer.store(1);
-  if (in_.shared().flags.severed.load() == 0) return place;
+  if (!in_.shared().writer_has(ring::severed)) return place;
   unmap();
   return nullptr;
 }
@@ -124,9 +126,11 @@ bool lane_link::poll() noexcept {
   if (header == 0) {
     // Tidying up now keeps it off the path of the next message.
     if (in_.unreleased() != 0) in_.release(std::memory_order_release);
-    return look_at_flags() || (blocked_ && look_for_room());
+    const bool worked = look_at_flags() || (blocked_ && look_for_room());
+    has_chores_ = blocked_;
+    return worked;
   }
-  used_ = true;
+  used_ = has_chores_ = true;
   do {
     deliver(header);
   } while (hub_.sched().turn_left() && (header = in_.peek()) != 0);
@@ -135,13 +139,14 @@ bool lane_link::poll() noexcept {
 }
 
 void lane_link::drain() noexcept {
+  has_chores_ = true;
   // A peer that goes on sending cannot keep us here: one lap holds all that had arrived.
   const std::uint64_t end = in_.position() + ring_size;
   while (listener_ != nullptr && in_.position() < end && in_.peek() != 0) deliver(in_.peek());
 }
 
-inline void lane_link::deliver(std::uint64_t word) noexcept {
-  const frame_header header(word);
+[[gnu::always_inline]] inline void lane_link::deliver(std::uint64_t word) noexcept {
+  const frame_header header = in_.open(word);
   if (header.size() > longest_inline) return deliver_slot(header);
   listener_->on_frame(header, in_.payload());
   in_.advance(header.size());
@@ -162,15 +167,16 @@ void lane_link::deliver_slot(frame_header header) noexcept {
 
 void lane_link::release_to_writer() noexcept {
   in_.release(std::memory_order_seq_cst);
-  if (in_.shared().flags.writer_sleeps.load() != 0) far_.rank->wake_if_asleep();
+  if (in_.shared().writer_has(ring::waits_for_room)) far_.rank->wake_if_asleep();
 }
 
 inline bool lane_link::look_at_flags() noexcept {
-  auto& flags = in_.shared().flags;
-  if (flags.writer_sleeps.load() != 0) [[unlikely]] {
-    if (flags.writer_sleeps.exchange(0) != 0) far_.rank->wake_if_asleep();
+  ring& shared = in_.shared();
+  if (shared.writer_has(ring::waits_for_room)) [[unlikely]] {
+    shared.flags.writer.fetch_and(~ring::waits_for_room);
+    far_.rank->wake_if_asleep();
   }
-  if (flags.severed.load() != 0 && in_.peek() == 0) [[unlikely]]
+  if (shared.writer_has(ring::severed) && in_.peek() == 0) [[unlikely]]
     fail("that rank closed it");
   if (unreported_failure_ == nullptr) [[likely]]
     return false;
@@ -189,10 +195,11 @@ bool lane_link::look_for_room() noexcept {
 void lane_link::fail(const char* reason) noexcept {
   if (std::exchange(broken_, true)) return;
   unreported_failure_ = reason;
+  has_chores_ = true;
   hub_.activate(*this);
 }
 
-bool lane_link::has_news() const noexcept { return in_.peek() != 0 || in_.shared().flags.severed.load() != 0; }
+bool lane_link::has_news() const noexcept { return in_.peek() != 0 || in_.shared().writer_has(ring::severed); }
 
 bool lane_link::begin_polling() noexcept {
   used_ = true;
@@ -212,9 +219,12 @@ bool lane_link::end_polling_if_idle() noexcept {
 }
 
 void lane_link::announce_sleep(bool asleep) noexcept {
-  std::atomic<std::uint32_t>& flag = out_.shared().flags.writer_sleeps;
-  const std::uint32_t wanted = asleep && blocked_ ? 1 : 0;
-  if (flag.load(std::memory_order_relaxed) != wanted) flag.store(wanted);
+  ring& shared = out_.shared();
+  if (asleep && blocked_) {
+    shared.flags.writer.fetch_or(ring::waits_for_room);
+  } else if (shared.writer_has(ring::waits_for_room)) {
+    shared.flags.writer.fetch_and(~ring::waits_for_room);
+  }
 }
 
 }  // namespace colane::shm

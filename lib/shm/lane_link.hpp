@@ -2,7 +2,6 @@
 
 #include <colane/base/fifo.hpp>
 #include <colane/link/link.hpp>
-#include <colane/shm/lane_hub.hpp>
 #include <colane/shm/neighbour.hpp>
 #include <colane/shm/ring.hpp>
 
@@ -11,6 +10,8 @@
 #include <optional>
 
 namespace colane::shm {
+
+class lane_hub;
 
 /// One lane to one rank on this host: a ring each way, with long payloads in the sender's pool.
 class lane_link final : public links::link {
@@ -48,6 +49,9 @@ class lane_link final : public links::link {
   // For the hub.
 
   [[nodiscard]] unsigned doorbell_bit() const noexcept { return doorbell_bit_; }
+  [[nodiscard]] bool needs_poll() const noexcept {
+    return (in_.peek() | in_.shared().flags.writer.load()) != 0 || has_chores_;
+  }
   bool poll() noexcept;
   [[nodiscard]] bool has_news() const noexcept;
   /// Returns false if the link was polled already.
@@ -73,11 +77,12 @@ class lane_link final : public links::link {
   void fail(const char* reason) noexcept;
 
   ring_reader in_;
-  ring_writer out_;
+  ring_writer out_{batch()};
   links::link_listener* listener_ = nullptr;
   lane_hub& hub_;
   far_end far_;
   bool polled_ = false;
+  bool has_chores_ = false;
   bool used_ = false;
   bool blocked_ = false;
   bool broken_ = false;

@@ -34,9 +34,13 @@ inline constexpr std::size_t slots_per_pool = 8192;
 struct ring {
   struct alignas(apart) {
     std::atomic<std::uint32_t> reader_is_quiet;  ///< The reader no longer polls: ring its doorbell.
-    std::atomic<std::uint32_t> writer_sleeps;    ///< The writer sleeps until there is room.
-    std::atomic<std::uint32_t> severed;          ///< The writer has broken the link.
+    std::atomic<std::uint32_t> writer;           ///< A set of the bits below.
   } flags;
+  static constexpr std::uint32_t waits_for_room = 1;  ///< and sleeps
+  static constexpr std::uint32_t severed = 2;
+
+  [[nodiscard]] bool writer_has(std::uint32_t bit) const noexcept { return (flags.writer.load() & bit) != 0; }
+
   alignas(apart) std::atomic<std::uint64_t> released;  ///< Bytes that the reader has done with, ever.
   /// The last record of a lap may run on past the end.
   alignas(apart) std::array<std::byte, ring_size + longest_inline + cache_line> records;

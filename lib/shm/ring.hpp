@@ -1,10 +1,11 @@
 #pragma once
 
 #include <colane/base/bytes.hpp>
-#include <colane/link/frame.hpp>
+#include <colane/link/link.hpp>
 #include <colane/shm/layout.hpp>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -19,16 +20,19 @@ class ring_cursor {
   [[nodiscard]] std::uint64_t position() const noexcept { return position_; }
 
  protected:
+  /// In a batch's first header: more lines follow, and are worth fetching at once.
+  static constexpr std::uint64_t long_batch = links::frame_header::transport_bit;
+
   [[nodiscard]] std::byte* address_of(std::uint64_t position) const noexcept {
     return &ring_->records[position % ring_size];
   }
   [[nodiscard]] std::atomic_ref<std::uint64_t> word_at(std::uint64_t position) const noexcept {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(address_of(position)));
   }
+  [[nodiscard]] std::uint64_t lap_end() const noexcept { return (position_ | (ring_size - 1)) + 1; }
   /// Where the next record begins, if the one at the cursor has a payload of `size` bytes.
   [[nodiscard]] std::uint64_t after(std::size_t size) const noexcept {
-    return std::min(position_ + sizeof(links::frame_header) + detail::round_up(size, 8),
-                    (position_ | (ring_size - 1)) + 1);
+    return std::min(position_ + links::padded_size(size), lap_end());
   }
 
   ring* ring_ = nullptr;
@@ -37,8 +41,11 @@ class ring_cursor {
 
 class ring_writer : public ring_cursor {
  public:
+  explicit ring_writer(links::batch_room& staging) noexcept : staging_(staging) {}
+
   /// Room for a record's payload, or null.
   std::byte* reserve(std::size_t size) noexcept {
+    unstage();
     const std::uint64_t end = after(size);
     if (end - released_ > ring_size) [[unlikely]] {
       refresh();
@@ -55,16 +62,20 @@ class ring_writer : public ring_cursor {
       word_at(position_).store(header, std::memory_order_relaxed);
     }
     position_ = after(size);
+    const std::uint64_t room = std::min(released_ + ring_size, lap_end()) - position_;
+    staging_ = {stage_.data(), stage_.data() + std::min(room, stage_.size())};
   }
 
-  /// Shows the reader what was committed, and returns whether there was anything. It is a full fence.
+  /// Shows the reader what was committed, with a full fence, and returns whether there was anything.
   bool publish() noexcept {
     if (first_header_ == 0) return false;
+    unstage();
     if (position_ % cache_line != 0) {
       word_at(position_).store(0, std::memory_order_relaxed);
       position_ = detail::round_up(position_, cache_line);
     }
-    word_at(batch_start_).store(std::exchange(first_header_, 0));
+    const std::uint64_t hint = position_ - batch_start_ > 2 * cache_line ? long_batch : 0;
+    word_at(batch_start_).store(std::exchange(first_header_, 0) | hint);
     return true;
   }
 
@@ -73,15 +84,34 @@ class ring_writer : public ring_cursor {
   void refresh() noexcept { released_ = ring_->released.load(); }
 
  private:
+  void unstage() noexcept {
+    const std::byte* const end = std::exchange(staging_, {}).next;
+    if (end == nullptr || end == stage_.data()) return;
+    const auto size = static_cast<std::size_t>(end - stage_.data());
+    std::memcpy(address_of(position_), stage_.data(), size);
+    position_ += size;
+  }
+
   std::uint64_t released_ = 0;
   std::uint64_t first_header_ = 0;
   std::uint64_t batch_start_ = 0;
+  links::batch_room& staging_;
+  // Small records are gathered here. Written to the ring one by one, they would wait for each line in turn.
+  alignas(8) std::array<std::byte, 1024> stage_{};
 };
 
 class ring_reader : public ring_cursor {
  public:
   /// The next record's header, or 0.
   [[nodiscard]] std::uint64_t peek() const noexcept { return word_at(position_).load(); }
+  /// The frame header in what `peek` gave.
+  [[nodiscard]] links::frame_header open(std::uint64_t word) const noexcept {
+    if ((word & long_batch) != 0) {
+      for (std::size_t at = cache_line; at <= longest_inline; at += cache_line)
+        __builtin_prefetch(address_of(position_ + at));
+    }
+    return links::frame_header(word & ~long_batch);
+  }
   [[nodiscard]] const std::byte* payload() const noexcept {
     return address_of(position_) + sizeof(links::frame_header);
   }

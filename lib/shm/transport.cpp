@@ -15,7 +15,7 @@ namespace {
 /// The order of an introduction's descriptors. Its details are one byte, the doorbell bit.
 enum file : std::uint8_t { rings_file, station_file, alarm_file, heap_file, file_count };
 
-class transport final : public links::transport, private detail::event_source, private detail::descriptor_watcher {
+class transport final : private detail::event_source, public links::transport, private detail::descriptor_watcher {
  public:
   explicit transport(detail::scheduler& sched)
       : sched_(sched),

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <colane/core/envelope.hpp>
+#include <colane/core/group.hpp>
+#include <colane/core/message.hpp>
+#include <colane/sched/operation.hpp>
+
+#include <cstdint>
+#include <utility>
+
+namespace colane::core {
+
+/// What sends and receives share: a team, a peer and the options.
+///
+/// Users build operations by the thousand and move them into vectors. A generated move would read many narrow fields
+/// with one wide load, which stalls for longer than a small send takes; hence the packing, and the moves by hand.
+class addressed_operation : public detail::leaf_operation {
+ protected:
+  addressed_operation(group& team, int peer, const operation_options& options, const signature* call) noexcept
+      : team_(team), call_(call), tag_(options.tag.value), peer_(peer), choices_(pack(options)) {}
+  addressed_operation(addressed_operation&& other) noexcept
+      : team_(std::move(other.team_)),
+        call_(read_alone(other.call_)),
+        tag_(read_alone(other.tag_)),
+        peer_(read_alone(other.peer_)),
+        choices_(read_alone(other.choices_)) {}
+  addressed_operation& operator=(addressed_operation&&) noexcept = default;
+  ~addressed_operation() = default;
+
+  /// Keeps the compiler from merging this field's load with its neighbour's.
+  template <class Field>
+  static Field read_alone(Field field) noexcept {
+    asm("" : "+r"(field));
+    return field;
+  }
+
+  [[nodiscard]] space_id space() const noexcept { return space_of(team_->key(), call_ != nullptr); }
+  [[nodiscard]] bool has_any_tag() const noexcept { return (choices_ & tag_is_any) != 0; }
+  [[nodiscard]] bool names_lane() const noexcept { return (choices_ & lane_is_named) != 0; }
+  [[nodiscard]] bool is_high() const noexcept { return (choices_ & high) != 0; }
+  /// As `operation_options::lane_for`.
+  [[nodiscard]] priority lane_for(priority inherited) const noexcept {
+    if ((choices_ & inherits) != 0) return inherited;
+    return (choices_ & lane_is_high) != 0 ? priority::high : priority::normal;
+  }
+
+  group_ref team_;
+  const signature* call_;  // of the collective that this is a part of
+  std::uint64_t tag_;
+  int peer_;
+
+ private:
+  static constexpr std::uint32_t tag_is_any = 1;
+  static constexpr std::uint32_t lane_is_named = 2;
+  static constexpr std::uint32_t high = 4;
+  static constexpr std::uint32_t inherits = 8;
+  static constexpr std::uint32_t lane_is_high = 16;
+
+  static constexpr std::uint32_t pack(const operation_options& options) noexcept {
+    return (options.tag.any ? tag_is_any : 0) | (options.lane ? lane_is_named : 0) |
+           (options.priority == priority::high ? high : 0) | (options.lane || options.priority ? 0 : inherits) |
+           (options.lane_for(priority::normal) == priority::high ? lane_is_high : 0);
+  }
+
+  std::uint32_t choices_;
+};
+
+}  // namespace colane::core
