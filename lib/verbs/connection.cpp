@@ -137,7 +137,7 @@ bool connection::deliver(detail::const_bytes message, bool to_the_end) noexcept 
     }
     delivered_ += header_size + header.size();
     listener_->on_frame(header, rest.data() + header_size);
-    sched.charge(header.size());
+    sched.charge();
     if (!to_the_end && !sched.turn_left() && delivered_ < message.size()) return false;
   }
   delivered_ = 0;

@@ -39,7 +39,8 @@ class queue_pair {
   [[nodiscard]] ibv_qp* get() const noexcept { return pair_.get(); }
   [[nodiscard]] queue_pair_address address() const noexcept { return address_; }
   [[nodiscard]] std::uint32_t max_inline() const noexcept { return max_inline_; }
-  [[nodiscard]] bool connected() const noexcept { return connected_; }
+  /// False in a forked child, which must leave the parent's connection alone.
+  [[nodiscard]] bool connected() const noexcept { return connected_ && !pair_.get_deleter().inherited(); }
 
   /// Makes it ready to receive and to send, or throws.
   void connect(const port_address& remote, queue_pair_address theirs, lane_marking marking);

@@ -166,13 +166,15 @@ TEST_CASE("with no more locked memory, heap memory is copied and links go on") {
   test.deliver(from, test.b.at.normal);
 }
 
-TEST_CASE("a forked child that destroys its copy of a link leaves the parent's alone") {
+TEST_CASE("a forked child that severs and destroys its copy of a link leaves the parent's alone") {
   rig test(verbs_subject());
   test.send(test.a.at.normal, 5000);
   const pid_t child = ::fork();
   if (child == 0) {
-    test.a.pair.reset();
-    test.b.pair.reset();
+    for (side* end : {&test.a, &test.b}) {
+      end->pair->sever(false);
+      end->pair.reset();
+    }
     ::_exit(0);
   }
   int status = -1;
@@ -180,6 +182,7 @@ TEST_CASE("a forked child that destroys its copy of a link leaves the parent's a
   CHECK(status == 0);
   for (int i = 0; i < 200; ++i) test.send(test.a.at.normal, 5000);
   test.deliver(test.a.at.normal, test.b.at.normal);
+  CHECK_FALSE(test.b.at.high.broken);
 }
 
 }  // namespace
