@@ -38,3 +38,26 @@ colane_guest_test(
     options = ["--veth"],
     program = ":link_checks",
 )
+
+colane_binary(
+    name = "ranks",
+    srcs = ["ranks.cpp"],
+    deps = [
+        "//lib:colane",
+        "//lib/verbs",
+    ],
+)
+
+colane_guest_test(
+    name = "job_test",
+    args = [
+        "$(rootpath //tools:colane)",
+        "$(rootpath :ranks)",
+    ],
+    data = [
+        ":ranks",
+        "//tools:colane",
+    ],
+    options = ["--veth"],
+    program = "job_test.sh",
+)
