@@ -1,0 +1,41 @@
+load("//bazel:defs.bzl", "colane_binary", "colane_library")
+
+# Each has a twin of the same name in mpi/, which bench/run compiles once for each MPI library.
+SUITES = [
+    "allreduce",
+    "collectives",
+    "lanes",
+    "p2p",
+    "urgent_allreduce",
+]
+
+colane_library(
+    name = "driver",
+    srcs = ["driver.cpp"],
+    hdrs = ["driver.hpp"],
+    deps = [
+        "//bench/common",
+        "//lib:colane",
+    ],
+)
+
+[colane_binary(
+    name = suite,
+    srcs = [suite + ".cpp"],
+    deps = [":driver"],
+) for suite in SUITES]
+
+colane_binary(
+    name = "line_crossing",
+    srcs = ["line_crossing.cpp"],
+    deps = ["//bench/common"],
+)
+
+sh_test(
+    name = "smoke_test",
+    size = "small",
+    srcs = ["smoke_test.py"],
+    args = SUITES,
+    data = SUITES + glob(["compare/*.py"]) + ["//tools:colane"],
+    tags = ["no_tsan"],
+)

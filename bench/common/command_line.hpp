@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/common/suite.hpp"
+
+#include <vector>
+
+namespace bench {
+
+struct request {
+  std::vector<trial> trials;
+  bool json = false;
+};
+
+/// What the arguments ask of `definition`. Exits after `--help` or a mistake. The first of `memories` is the plainest.
+request read_command_line(const suite& definition, const std::vector<memory_kind>& memories, int argc, char** argv);
+
+}  // namespace bench

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <colane/colane.hpp>
+
+#include "bench/common/suite.hpp"
+#include "bench/common/timing.hpp"
+
+#include <cstddef>
+#include <functional>
+
+namespace bench {
+
+using colane::task;
+using colane::team;
+
+/// Runs some iterations of what is being timed.
+using repeater = std::function<task<void>(std::size_t iterations)>;
+
+task<double> slowest(team world, double seconds);
+
+/// Times batches of `repeat`, which every rank runs.
+task<figures> time_batches(team world, const trial& measured, std::size_t operations_per_iteration,
+                           const repeater& repeat);
+
+/// The `main` of a benchmark. Rank 0's figures are printed.
+int run(const suite& definition, task<figures> (*measure)(team, const trial&), int argc, char** argv);
+
+}  // namespace bench
