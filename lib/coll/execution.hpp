@@ -8,6 +8,7 @@
 #include <colane/coll/plan.hpp>
 #include <colane/coll/scratch.hpp>
 #include <colane/core/envelope_index.hpp>
+#include <colane/core/group.hpp>
 #include <colane/sched/task.hpp>
 
 #include <array>
