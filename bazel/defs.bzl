@@ -22,18 +22,45 @@ _COPTS = [
 def _with_catch2(deps):
     return deps if "@system//:catch2" in deps else deps + ["@system//:catch2"]
 
-def colane_library(name, copts = [], **kwargs):
+def _as_one_unit(name, srcs):
+    """Compiles a target's sources as one unit, so their file-local names must differ.
+
+    Most of a small file's compile time goes into the same standard headers, and calls between the files get inlined.
+
+    Returns:
+      The srcs, the copts and the private deps that do it.
+    """
+    joined = sorted([src for src in srcs if src.endswith(".cpp")])[:-1]
+    if not joined:
+        return srcs, [], []
+    cc_library(name = name + "_sources", textual_hdrs = joined, visibility = ["//visibility:private"])
+    labels = [native.package_relative_label(src) for src in joined]
+    paths = ["/".join([part for part in (it.workspace_root, it.package, it.name) if part]) for it in labels]
+    return [src for src in srcs if src not in joined], ["-include" + path for path in paths], [name + "_sources"]
+
+def colane_library(name, srcs = [], copts = [], implementation_deps = [], one_unit = False, **kwargs):
     """A static cc_library. Headers in lib/X are included as <colane/X/...>, others by their path in the workspace.
 
     Args:
       name: The target's name.
+      srcs: As for cc_library.
       copts: Compiler flags beyond the project's own.
+      implementation_deps: As for cc_library.
+      one_unit: Whether to compile the sources together, which is several times quicker.
       **kwargs: Passed to cc_library.
     """
     package = native.package_name()
     if package == "lib" or package.startswith("lib/"):
         kwargs.setdefault("include_prefix", "colane" + package.removeprefix("lib"))
-    cc_library(name = name, copts = _COPTS + copts, linkstatic = True, **kwargs)
+    srcs, includes, sources = _as_one_unit(name, srcs) if one_unit else (srcs, [], [])
+    cc_library(
+        name = name,
+        srcs = srcs,
+        copts = _COPTS + copts + includes,
+        implementation_deps = implementation_deps + sources,
+        linkstatic = True,
+        **kwargs
+    )
 
 def colane_binary(name, copts = [], linkopts = [], **kwargs):
     """A cc_binary that links the project's libraries statically."""

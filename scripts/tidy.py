@@ -47,7 +47,7 @@ def read_flags(aquery: str) -> dict[Path, list[str]]:
                 units[Path(next(words))] = flags
             elif word == "-isystem":
                 flags.append(word + next(words))
-            elif word.startswith(("-D", "-W", "-std=")):
+            elif word.startswith(("-D", "-W", "-std=", "-include")):
                 flags.append(word)
     return units
 
@@ -67,10 +67,17 @@ class Linter:
         if not self.library.is_symlink():
             self.library.symlink_to(Path("lib").absolute())
 
+    def files_of(self, unit: Path) -> set[Path]:
+        """All that a unit is made of, with the sources that are compiled together with it."""
+        joined = [Path(flag.removeprefix("-include")) for flag in self.units.get(unit, []) if flag.startswith("-include")]
+        return {path for source in [unit, *joined] for path in with_includes(source)}
+
     def flags(self, file: Path) -> list[str]:
         """A header is compiled like a unit that includes it, and a file that Bazel does not build as plain C++20."""
-        users = (flags for unit, flags in sorted(self.units.items()) if file in with_includes(unit))
-        flags = self.units[file] if file in self.units else next(users, ["-std=c++20", "-Wall"])
+        users = (flags for unit, flags in sorted(self.units.items()) if file in self.files_of(unit))
+        if file in self.units:
+            return self.units[file]
+        flags = [flag for flag in next(users, ["-std=c++20", "-Wall"]) if not flag.startswith("-include")]
         return flags if file.suffix == ".cpp" else ["-xc++-header", *flags, "-Wno-unused"]
 
     def arguments(self, file: Path) -> list[str]:
@@ -81,7 +88,7 @@ class Linter:
     def stamp(self, file: Path) -> Path:
         """The name depends on contents alone, so that all checkouts share what has passed."""
         digest = hashlib.sha256(self.configuration + repr((str(file), self.flags(file))).encode())
-        for path in sorted(with_includes(file)):
+        for path in sorted(self.files_of(file)):
             digest.update(hashlib.sha256(path.read_bytes()).digest())
         return self.passes / digest.hexdigest()
 
@@ -98,9 +105,10 @@ class Linter:
         return True
 
     def write_compile_commands(self) -> None:
+        sources = sorted({file for unit in self.units for file in self.files_of(unit) if file.suffix == ".cpp"})
         commands = [
             {"directory": os.getcwd(), "file": str(unit), "arguments": ["clang++-19", *self.arguments(unit), str(unit)]}
-            for unit in self.units
+            for unit in sources
         ]
         Path("compile_commands.json").write_text(json.dumps(commands, indent=1))
 
@@ -116,8 +124,8 @@ def main() -> int:
     linter = Linter(read_flags(sys.stdin.read()), options.output_base, options.passes, options.other_headers)
     linter.write_compile_commands()
 
-    # A header is checked as part of the units that include it, and on its own only where there is none.
-    covered = {path for file in options.files for path in with_includes(file) - {file}}
+    # A header or joined source is checked as part of the units that include it, and on its own only where there is none.
+    covered = {path for file in options.files for path in linter.files_of(file) - {file}}
     files = [file for file in options.files if file not in covered]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(linter.check, files)).count(False)

@@ -42,6 +42,7 @@ colane_library(
         ["*.hpp"],
         exclude = _KERNEL_HEADERS,
     ),
+    one_unit = True,
     visibility = _VISIBILITY,
     deps = [
         ":kernels",

@@ -17,6 +17,7 @@ colane_library(
     srcs = [name + ".cpp" for name in ENTRY_POINTS],
     hdrs = [name + ".hpp" for name in ENTRY_POINTS],
     implementation_deps = [":internal"],
+    one_unit = True,
     deps = [
         "//lib/base",
         "//lib/coll",
@@ -41,6 +42,7 @@ colane_library(
         "@system//:asio",
         "@system//:sodium",
     ],
+    one_unit = True,
     deps = [
         "//lib/base",
         "//lib/coll",

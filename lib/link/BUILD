@@ -4,6 +4,7 @@ colane_library(
     name = "link",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
+    one_unit = True,
     visibility = [
         "//lib:__pkg__",
         "//lib/coll:__subpackages__",

@@ -9,6 +9,7 @@ colane_library(
         "@system//:hwloc",
         "@system//:uring",
     ],
+    one_unit = True,
     visibility = [
         "//lib:__pkg__",
         "//lib/coll:__subpackages__",

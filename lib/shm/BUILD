@@ -4,6 +4,7 @@ colane_library(
     name = "shm",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
+    one_unit = True,
     visibility = [
         "//lib/job:__subpackages__",
         "//tests:__subpackages__",

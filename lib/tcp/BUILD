@@ -4,6 +4,7 @@ colane_library(
     name = "tcp",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
+    one_unit = True,
     visibility = [
         "//lib:__pkg__",
         "//lib/job:__subpackages__",

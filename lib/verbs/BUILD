@@ -10,6 +10,7 @@ colane_library(
     srcs = glob(["*.cpp"]),
     hdrs = _INTERFACE,
     implementation_deps = [":internals"],
+    one_unit = True,
     visibility = [
         "//lib:__pkg__",
         "//lib/job:__subpackages__",

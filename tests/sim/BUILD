@@ -8,6 +8,7 @@ colane_library(
         exclude = ["*_test.cpp"],
     ),
     hdrs = glob(["*.hpp"]),
+    one_unit = True,
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//lib/base",
