@@ -1,6 +1,9 @@
 load("//bazel:package.bzl", "colane_package")
 
-exports_files(["MODULE.bazel"])
+exports_files([
+    "MODULE.bazel",
+    "docs/settings.md",
+])
 
 # For projects that depend on this one: @colane.
 alias(

@@ -146,9 +146,9 @@ class supervisor {
     if (!deadline_ && !wanted_.keep_going) deadline_ = clock::now() + time_to_report;
     // A rank that has lost a peer may well exit before that peer does.
     if (cause_ && (cause_->status != exit_peer_lost || exit_status_of(status) == exit_peer_lost)) return;
-    const std::string how = WIFSIGNALED(status)
-                                ? fmt::format("was killed by signal {} ({})", WTERMSIG(status), ::strsignal(WTERMSIG(status)))
-                                : fmt::format("exited with status {}", WEXITSTATUS(status));
+    const std::string how = WIFSIGNALED(status) ? fmt::format("was killed by signal {} ({})", WTERMSIG(status),
+                                                              ::strsignal(WTERMSIG(status)))
+                                                : fmt::format("exited with status {}", WEXITSTATUS(status));
     cause_ = {fmt::format("rank {} {}", rank, how), exit_status_of(status)};
   }
 

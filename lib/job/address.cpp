@@ -105,8 +105,8 @@ std::string address::to_string() const {
 }
 
 detail::descriptor address::open() const {
-  auto socket = detail::descriptor::checked(
-      ::socket(storage_.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "cannot open a socket");
+  auto socket = detail::descriptor::checked(::socket(storage_.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                                            "cannot open a socket");
   // Accepted sockets inherit this from their listener.
   if (!is_unix()) set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;

@@ -43,8 +43,8 @@ class through_caller final : public bootstrap {
     std::vector<blob> parts;
     for (auto at = all.begin(); at != all.end(); at += std::ssize(mine)) parts.emplace_back(at, at + std::ssize(mine));
     if (parts[static_cast<std::size_t>(rank())] != mine) {
-      throw error(errc::invalid_argument, fmt::format("options.allgather did not put rank {}'s bytes in place {}",
-                                                      rank(), rank()));
+      throw error(errc::invalid_argument,
+                  fmt::format("options.allgather did not put rank {}'s bytes in place {}", rank(), rank()));
     }
     return parts;
   }
@@ -96,8 +96,9 @@ std::unique_ptr<bootstrap> meet(int rank, int size, const options& settings, con
 std::unique_ptr<bootstrap> from_settings(const options& settings) {
   if (settings.size == 1 && settings.rank < 1) return make_solitary_bootstrap();
   if (settings.rank < 0 || settings.size < 0) {
-    throw error(errc::invalid_argument, "a job of several processes needs both rank and size (COLANE_RANK and "
-                                        "COLANE_SIZE); COLANE_RANKS is for threads");
+    throw error(errc::invalid_argument,
+                "a job of several processes needs both rank and size (COLANE_RANK and "
+                "COLANE_SIZE); COLANE_RANKS is for threads");
   }
   check_place(settings.rank, settings.size, "COLANE_RANK", "COLANE_SIZE");
   if (settings.allgather) return std::make_unique<through_caller>(settings);

@@ -9,7 +9,8 @@ namespace colane::job {
 /// The negotiation with one peer.
 class connector::partner final : private negotiation::party {
  public:
-  partner(connector& home, int peer) : talks(home.transports_, *this, same_host(home, peer)), home_(home), peer_(peer) {}
+  partner(connector& home, int peer)
+      : talks(home.transports_, *this, same_host(home, peer)), home_(home), peer_(peer) {}
 
   negotiation talks;
 
@@ -26,7 +27,8 @@ class connector::partner final : private negotiation::party {
   void on_joined(std::unique_ptr<links::link_pair> pair) override { home_.core_->on_joined(peer_, std::move(pair)); }
   void on_linked() override { home_.core_->on_linked(peer_); }
   void on_refused(const std::string& reasons) override {
-    home_.lose(peer_, errc::refused, fmt::format("no transport links rank {} to rank {}: {}", home_.rank_, peer_, reasons));
+    home_.lose(peer_, errc::refused,
+               fmt::format("no transport links rank {} to rank {}: {}", home_.rank_, peer_, reasons));
   }
 
   connector& home_;
@@ -72,6 +74,12 @@ link_info connector::describe(int peer) const {
 
 bool connector::has_half_links() const noexcept {
   return std::ranges::any_of(partners_, [](const auto& entry) { return entry.second->talks.half_linked(); });
+}
+
+void connector::abandon_unlinked() {
+  for (const auto& [peer, each] : partners_) {
+    if (!each->talks.linked()) lose(peer, errc::peer_closed, "this rank has finished");
+  }
 }
 
 std::vector<int> connector::linked_peers() const {

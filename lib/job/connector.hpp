@@ -28,6 +28,8 @@ class connector final : public links::connector {
   void decline_offers() noexcept { declining_ = true; }
   /// Whether a peer may be using a link that this rank has not yet heard is ready.
   [[nodiscard]] bool has_half_links() const noexcept;
+  /// Ends every negotiation that has not linked, so that closing waits for no other rank's thread.
+  void abandon_unlinked();
   [[nodiscard]] std::vector<int> linked_peers() const;
 
  private:

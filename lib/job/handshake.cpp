@@ -85,7 +85,8 @@ blob handshake::on_proof(reader& from) {
 }
 
 blob handshake::on_answer(reader& from) {
-  const bool proved = from.next<verdict>() == verdict::accepted && same_secret(from.next<token>(), proof_by(role::listener));
+  const bool proved =
+      from.next<verdict>() == verdict::accepted && same_secret(from.next<token>(), proof_by(role::listener));
   return conclude(proved ? verdict::accepted : verdict::wrong_key);
 }
 

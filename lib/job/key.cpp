@@ -75,6 +75,8 @@ std::string to_hex(const token& value) {
   return ::sodium_bin2hex(text.data(), text.size(), value.data(), value.size());
 }
 
-token configured_key(const options& settings) { return digest(settings.key->empty() ? key_from_file() : *settings.key); }
+token configured_key(const options& settings) {
+  return digest(settings.key->empty() ? key_from_file() : *settings.key);
+}
 
 }  // namespace colane::job

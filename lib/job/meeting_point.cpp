@@ -62,7 +62,8 @@ detail::descriptor meeting_point::open() {
   }
   const std::string present = read_file(path_);
   if (!present.empty() && !present.starts_with(file_mark)) {
-    throw error(errc::invalid_argument, fmt::format("COLANE_RENDEZVOUS is {}, but that file holds something else", name_));
+    throw error(errc::invalid_argument,
+                fmt::format("COLANE_RENDEZVOUS is {}, but that file holds something else", name_));
   }
   ::unlink((path_ + request_suffix).c_str());
   detail::descriptor listening = local_address(instance_).listen();

@@ -24,7 +24,8 @@ proposal proposal::of_socket(priority lane, detail::descriptor socket) {
 }
 
 blob proposal::encode() const {
-  return job::encode(what, transport, introduction.details, static_cast<std::uint32_t>(introduction.descriptors.size()));
+  return job::encode(what, transport, introduction.details,
+                     static_cast<std::uint32_t>(introduction.descriptors.size()));
 }
 
 proposal proposal::decode(const_bytes encoded, std::vector<detail::descriptor> descriptors) {
@@ -94,7 +95,8 @@ void negotiation::advance() {
 bool negotiation::step() {
   heard& said = heard_.at(attempt_);
   if (stage_ == stage::fresh) {
-    if (const std::string why = transports_.obstacle(current(), same_host_); !why.empty()) throw error(errc::refused, why);
+    if (const std::string why = transports_.obstacle(current(), same_host_); !why.empty())
+      throw error(errc::refused, why);
   }
   if (said.refusal) {
     pass_over("the peer says: " + *said.refusal);

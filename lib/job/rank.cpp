@@ -3,12 +3,15 @@
 #include <colane/sched/root_task.hpp>
 #include <colane/sched/sleep.hpp>
 
+#include <thread>
+
 namespace colane::job {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr auto time_for_half_links = 500ms;
+constexpr auto head_start_of_the_cause = 50ms;
 constexpr std::size_t longest_failure_text = 1000;
 
 std::optional<detail::thread_pin> pin_for(const roster& who, int world_rank) {
@@ -42,11 +45,13 @@ task<> rank::wind_down() {
   // A peer's messages can overtake the word that it has joined. It needs a goodbye, or it would see a broken link.
   const detail::time_point deadline = sched_.now() + time_for_half_links;
   while (connector_.has_half_links() && sched_.now() < deadline) co_await sleep_for(100us);
+  connector_.abandon_unlinked();
   co_await endpoint_.close();
 }
 
 void report_failure(node& process, int world_rank, const std::string& why) {
   process.publish({.what = news::topic::failed, .rank = world_rank, .text = why.substr(0, longest_failure_text)});
+  if (process.who().size() > 1) std::this_thread::sleep_for(head_start_of_the_cause);
 }
 
 std::string current_failure() {

@@ -37,7 +37,8 @@ class rank {
   team world_;
 };
 
-/// Tells the job that one of this process's ranks has ended with an error, or could not be made.
+/// Tells the job that one of this process's ranks has ended with an error, or could not be made. It pauses a moment,
+/// so that peers hear the cause before they see the rank's links break.
 void report_failure(node& process, int world_rank, const std::string& why);
 
 /// What the exception that is being handled says.

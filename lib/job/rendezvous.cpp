@@ -143,10 +143,12 @@ class host final : public rendezvous {
       return error(errc::refused, why);
     };
     if (their_size != size() || rank < 0 || rank >= size()) {
-      throw refuse(fmt::format("rank {} of {} belongs to another job, since this one has {}", rank, their_size, size()));
+      throw refuse(
+          fmt::format("rank {} of {} belongs to another job, since this one has {}", rank, their_size, size()));
     }
     guest& admitted = guests_[static_cast<std::size_t>(rank)];
-    if (rank == 0 || admitted.line) throw refuse(fmt::format("rank {} is here already, so a second belongs to another job", rank));
+    if (rank == 0 || admitted.line)
+      throw refuse(fmt::format("rank {} is here already, so a second belongs to another job", rank));
 
     // Whoever has waited longest must still be there to hear who is missing.
     deadline_ = std::min(deadline_, clock::now() + std::chrono::milliseconds(milliseconds_left));

@@ -40,8 +40,8 @@ std::vector<card> swap_cards(bootstrap& way_in, int ranks, const options& settin
   std::vector<card> cards;
   for (const blob& part : way_in.allgather(encode(protocol_version, mine, ours))) {
     const auto differs = [&](const auto& theirs, const auto& own) {
-      return error(errc::mismatch, fmt::format("process {} has {}, but process {} has {}", cards.size(), theirs,
-                                               way_in.rank(), own));
+      return error(errc::mismatch,
+                   fmt::format("process {} has {}, but process {} has {}", cards.size(), theirs, way_in.rank(), own));
     };
     reader from(part);
     if (const auto version = from.next<std::uint32_t>(); version != protocol_version) {

@@ -1,3 +1,4 @@
+#include <colane/base/fork_guard.hpp>
 #include <colane/base/log.hpp>
 #include <colane/base/settings.hpp>
 #include <colane/job/rank.hpp>
@@ -6,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
@@ -58,8 +60,10 @@ class crew {
     try {
       self.emplace(process_, world_rank);
       block_on(self->sched(), start(self->world()));
+      end_if_forked();
       self->leave();
     } catch (...) {
+      end_if_forked();
       fail(world_rank);
     }
   }
@@ -70,6 +74,13 @@ class crew {
     co_await main;
   }
 
+  /// A forked child has none of the other threads, and would say goodbye on its parent's links.
+  void end_if_forked() const {
+    if (generation_ == fork_guard::generation()) return;
+    log("a forked child has returned into colane; it should end with _exit or exec");
+    std::_Exit(1);
+  }
+
   void fail(int world_rank) {
     const std::string why = job::current_failure();
     log(fmt::format("rank {} failed: {}", world_rank, why));
@@ -78,6 +89,7 @@ class crew {
     if (status_ != 1) status_ = current_status();
   }
 
+  int generation_ = fork_guard::generation();
   job::node process_;
   const std::function<task<>(team)>& program_;
   std::mutex mutex_;

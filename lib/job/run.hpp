@@ -15,7 +15,8 @@ int run_ranks(const options& settings, const std::function<task<>(team)>& progra
 
 }  // namespace detail
 
-/// What `run` returns if this process's ranks failed only because another rank had, so that a launcher can name the cause.
+/// What `run` returns if this process's ranks failed only because another rank had, so that a launcher can name the
+/// cause.
 inline constexpr int exit_peer_lost = 69;
 
 /// What each rank runs: anything callable as `task<void>(team)`.

@@ -71,7 +71,8 @@ void watch::hear(place from, const blob& body) {
       std::uint64_t serial = 0;
       words(serial, item.what, item.rank, item.peers, item.text);
       if (item.rank < 0 || item.rank >= who_.size() || outcast_[from->index]) return;
-      if (item.what == news::topic::died && who_.is_ours(item.rank) && !has_fate_[item.rank]) return withdraw(item.text);
+      if (item.what == news::topic::died && who_.is_ours(item.rank) && !has_fate_[item.rank])
+        return withdraw(item.text);
       return spread(std::move(item), serial, &*from);
     }
     case word::caught_up: from->caught_up = true; return;

@@ -11,7 +11,10 @@ colane_library(
 colane_library(
     name = "process_state",
     testonly = True,
-    hdrs = ["process_state.hpp"],
+    hdrs = [
+        "child.hpp",
+        "process_state.hpp",
+    ],
     visibility = ["//tests:__subpackages__"],
     deps = ["//lib/base"],
 )

@@ -2,7 +2,9 @@
 
 #include <colane/base/descriptor.hpp>
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -24,7 +26,9 @@ class scoped_variable {
 
 /// All that has been written to a file so far.
 inline std::string contents_of(const detail::descriptor& file) {
-  std::string text(1 << 20, '\0');
+  struct stat status{};
+  ::fstat(file.get(), &status);
+  std::string text(static_cast<std::size_t>(status.st_size), '\0');
   text.resize(static_cast<std::size_t>(::pread(file.get(), text.data(), text.size(), 0)));
   return text;
 }
@@ -32,7 +36,10 @@ inline std::string contents_of(const detail::descriptor& file) {
 /// Keeps what is written to standard error while it lives.
 class captured_errors {
  public:
-  captured_errors() { ::dup2(file_.get(), STDERR_FILENO); }
+  captured_errors() {
+    ::fcntl(file_.get(), F_SETFL, O_APPEND);
+    ::dup2(file_.get(), STDERR_FILENO);
+  }
   captured_errors(const captured_errors&) = delete;
   captured_errors& operator=(const captured_errors&) = delete;
   ~captured_errors() { ::dup2(original_.get(), STDERR_FILENO); }

@@ -1,0 +1,47 @@
+load("//bazel:defs.bzl", "colane_binary", "colane_guest_test", "colane_test")
+
+colane_binary(
+    name = "scenario",
+    testonly = True,
+    srcs = ["scenario.cpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//lib:colane",
+        "@system//:fmt",
+    ],
+)
+
+colane_test(
+    name = "threads_test",
+    srcs = ["threads_test.cpp"],
+    deps = [
+        "//lib:colane",
+        "//lib/sched",
+        "//tests/support:process_state",
+    ],
+)
+
+colane_test(
+    name = "processes_test",
+    timeout = "moderate",
+    srcs = ["processes_test.cpp"],
+    data = [":scenario"],
+    deps = [
+        "//lib/job:internal",
+        "//tests/support:process_state",
+        "@system//:fmt",
+    ],
+)
+
+colane_test(
+    name = "protocol_test",
+    srcs = ["protocol_test.cpp"],
+    deps = ["//lib/job:internal"],
+)
+
+colane_guest_test(
+    name = "verbs_test",
+    data = [":scenario"],
+    options = ["--pair"],
+    program = "verbs_test.sh",
+)
