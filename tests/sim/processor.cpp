@@ -19,8 +19,11 @@ processor& processor::current() {
   return *found;
 }
 
-// Reading the clock takes time, so that a loop which waits for it ends.
-time_point processor::now() noexcept { return clock_ = std::max(clock_, time_.now()) + nanoseconds(10); }
+// Within a step, each reading of the clock takes longer, up to a whole turn, so that a loop which waits for it ends.
+time_point processor::now() noexcept {
+  reading_time_ = std::min(reading_time_ + nanoseconds(5), nanoseconds(detail::scheduler::turn_length));
+  return clock_ = std::max(clock_, time_.now()) + reading_time_;
+}
 
 void processor::watch(int /*descriptor*/, detail::descriptor_watcher& /*watcher*/) {
   throw error(errc::refused, "a simulated rank cannot watch descriptors");
@@ -42,6 +45,7 @@ void processor::take_turn() {
     wake();
     return;
   }
+  reading_time_ = {};
   const bool worked = step();
   if (worked) occupy(time_.random.around(step_time_));
   after_step_();

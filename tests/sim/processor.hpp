@@ -43,6 +43,7 @@ class processor final : public detail::reactor {
   time_point clock_;
   time_point next_turn_ = time_point::max();
   nanoseconds step_time_;
+  nanoseconds reading_time_{};
   bool halted_ = false;
   std::function<void()> after_step_;
   detail::scheduler sched_;
