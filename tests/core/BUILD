@@ -1,0 +1,45 @@
+load("//bazel:defs.bzl", "colane_test")
+
+colane_test(
+    name = "model_test",
+    timeout = "moderate",
+    srcs = ["model_test.cpp"],
+    deps = [
+        "//lib/core",
+        "//tests/conformance:support",
+        "//tests/sim",
+    ],
+)
+
+colane_test(
+    name = "scale_test",
+    timeout = "moderate",
+    srcs = ["scale_test.cpp"],
+    tags = ["no_tsan"],  # it has one thread
+    deps = [
+        "//lib/sched",
+        "//tests/sim",
+    ],
+)
+
+colane_test(
+    name = "heap_test",
+    srcs = ["heap_test.cpp"],
+    tags = [
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = ["//lib:colane"],
+)
+
+colane_test(
+    name = "huge_test",
+    timeout = "moderate",
+    srcs = ["huge_test.cpp"],
+    tags = [
+        "heavy",
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = ["//lib:colane"],
+)

@@ -1,0 +1,82 @@
+#include <colane/sched/tasks.hpp>
+
+#include "tests/sim/cluster.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <algorithm>
+#include <ctime>
+#include <numeric>
+#include <random>
+
+namespace colane {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct workload {
+  bool messages_first;
+  bool shuffled;  // with wildcards, too; otherwise the tags are in reverse
+  std::size_t credit;
+};
+
+/// Rank 1 sends each number under that tag. Rank 0 asks for them in another order, and last for any tag.
+task<> match(team world, const workload& load, std::vector<std::uint64_t>& numbers) {
+  if ((world.rank() == 0) == load.messages_first) co_await sleep_for(10s);
+  std::vector<std::uint64_t> tags(numbers.size());
+  std::iota(tags.begin(), tags.end(), 0);
+  if (world.rank() == 1) {
+    std::vector<core::send_operation> sends;
+    for (const std::uint64_t& tag : tags) sends.push_back(world.send(0, tag, {.tag = tag}));
+    co_await when_all(sends);
+    co_return;
+  }
+  std::ranges::reverse(tags);
+  if (load.shuffled) std::shuffle(tags.begin(), tags.end(), std::minstd_rand());
+  const std::size_t named = load.shuffled ? tags.size() / 4 * 3 : tags.size();
+  std::sort(tags.begin() + std::ptrdiff_t(named), tags.end());
+  std::vector<core::receive_operation> receives;
+  for (std::size_t i = 0; i < tags.size(); ++i) {
+    operation_options wanted{.tag = i < named ? tag_type(tags[i]) : any_tag};
+    if (load.shuffled && i % 3 == 0) wanted.lane = priority::normal;
+    receives.push_back(world.recv(load.shuffled && i % 2 == 0 ? any_source : 1, numbers[tags[i]], wanted));
+  }
+  co_await when_all(receives);
+}
+
+/// Processor time, which other load on the machine hardly changes.
+std::clock_t work_to_match(std::size_t count, const workload& load) {
+  std::vector<std::uint64_t> numbers(count, count);
+  sim::cluster job({.limits = {.credit = load.credit}, .network = sim::conditions{}});
+  const std::clock_t began = std::clock();
+  job.run([&](team world) { return match(world, load, numbers); });
+  const std::clock_t work = std::clock() - began;
+  std::vector<std::uint64_t> wanted(count);
+  std::iota(wanted.begin(), wanted.end(), 0);
+  REQUIRE((numbers == wanted));
+  return work;
+}
+
+// Quadratic work would make each message 32 times dearer.
+void require_no_quadratic_work(const workload& load) {
+  const std::clock_t few = work_to_match(100'000 / 32, load);
+  const std::clock_t many = work_to_match(100'000, load);
+  CHECK(many / 32 < few * 6);
+}
+
+constexpr std::size_t usual_credit = core::endpoint_limits{}.credit;
+
+TEST_CASE("100,000 pending receives match without quadratic work") {
+  require_no_quadratic_work({.messages_first = false, .shuffled = GENERATE(false, true), .credit = usual_credit});
+}
+
+TEST_CASE("100,000 messages that wait at the receiver match without quadratic work") {
+  require_no_quadratic_work({.messages_first = true, .shuffled = GENERATE(false, true), .credit = 1 << 30});
+}
+
+TEST_CASE("100,000 messages that wait at the sender match without quadratic work") {
+  require_no_quadratic_work({.messages_first = true, .shuffled = true, .credit = usual_credit});
+}
+
+}  // namespace
+}  // namespace colane
