@@ -33,7 +33,7 @@ task<> swap_with_all(team world) {
     for (const colane::priority lane : colane::lanes) {
       const std::vector<int> out(lane == colane::priority::high ? 1 : 50'000, world.rank());
       std::vector<int> in(out.size(), -1);
-      co_await world.sendrecv(to, out, from, in, {.priority = lane});
+      co_await world.sendrecv(to, out, from, in, {.tag = out.size(), .priority = lane});
       if (std::ranges::count(in, from) != std::ssize(in)) throw std::runtime_error("wrong data");
     }
   }
@@ -99,7 +99,7 @@ task<> idle(team world) {
   co_await colane::sleep_for(100ms);
   const std::clock_t before = std::clock();
   int word = 0;
-  co_await colane::as_result(colane::with_timeout(world.recv((world.rank() + 1) % world.size(), word, {.tag = 1}), 1s));
+  co_await colane::as_result(colane::with_timeout(world.recv((world.rank() + 1) % world.size(), word), 1s));
   const double share = static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC;
   say(world, share < 0.01 ? " is under 1%" : fmt::format(" took {:.1f}%", 100 * share));
   co_await swap_with_all(world);
