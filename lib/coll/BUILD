@@ -48,6 +48,7 @@ colane_library(
         ":kernels",
         "//lib/base",
         "//lib/core",
+        "//lib/link",
         "//lib/sched",
     ],
 )

@@ -10,7 +10,6 @@ algorithm_body allgather_bruck, allgather_hierarchical, allgather_ring, allreduc
     alltoall_hierarchical, alltoall_pairwise, broadcast_scatter_allgather, broadcast_tree, gather_direct,
     gather_knomial, reduce_scatter_gather, reduce_scatter_pairwise, reduce_scatter_ring, reduce_scatter_tree,
     reduce_tree, scan_chain, scan_doubling, scatter_direct, scatter_knomial;
-bool allreduce_in_a_pair(execution& run);
 
 namespace {
 
@@ -27,8 +26,8 @@ bool in_any_order(const layout& /*ranks*/) { return false; }
 bool host_by_host(const layout& ranks) { return ranks.in_rank_order(); }
 
 constexpr auto table = std::to_array<algorithm>({
-    {of(allreduce, barrier), "tree", allreduce_tree, in_order, on_the_tree, 1, allreduce_in_a_pair},
-    {of(allreduce, barrier), "knomial", allreduce_knomial, in_order, with_two_ranks, 2, allreduce_in_a_pair},
+    {of(allreduce, barrier), "tree", allreduce_tree, in_order, on_the_tree, 1, true},
+    {of(allreduce, barrier), "knomial", allreduce_knomial, in_order, with_two_ranks, 2, true},
     {of(allreduce), "pipelined_tree", allreduce_pipelined_tree, in_order, on_the_tree, 0},
     {of(allreduce), "scatter_reduce", allreduce_scatter_reduce, in_order, with_two_ranks, 2},
     {of(allreduce), "ring", allreduce_ring, in_any_order, with_two_ranks, 0},

@@ -30,8 +30,8 @@ struct algorithm {
   self_checking checks;
   /// The least radix that means something to it; 0 if it takes none.
   int least_radix;
-  /// Does what `body` would without a coroutine, if it can.
-  bool (*shortcut)(execution& run) = nullptr;
+  /// With two ranks, a radix of 2 or more and one segment, it sends what a `pair_exchange` sends.
+  bool exchanges = false;
 
   [[nodiscard]] bool serves(collective kind) const noexcept {
     return (collectives >> static_cast<unsigned>(kind) & 1) != 0;

@@ -57,7 +57,11 @@ pick pick_for(const layout& ranks, const workload& work) {
   return {"tree"};
 }
 
-int default_radix(const algorithm& method) { return method.least_radix == 0 ? 0 : 8; }
+/// One round of `scatter_reduce` can go straight across the ranks' buffers.
+int default_radix(const algorithm& method, const layout& ranks) {
+  if (method.name == "scatter_reduce" && ranks.hosts() == 1 && ranks.size() <= 16) return std::max(ranks.size(), 8);
+  return method.least_radix == 0 ? 0 : 8;
+}
 
 /// On one host a segment stays in a core's cache between phases; on a network it must also hide a round trip.
 std::size_t default_segment(const algorithm& method, const layout& ranks) {
@@ -71,14 +75,14 @@ std::size_t default_segment(const algorithm& method, const layout& ranks) {
 choice default_choice(const layout& ranks, const workload& work) {
   const pick picked = pick_for(ranks, work);
   const algorithm& method = *find_algorithm(work.kind, picked.name);
-  return {&method, picked.radix != 0 ? picked.radix : default_radix(method), default_segment(method, ranks)};
+  return {&method, picked.radix != 0 ? picked.radix : default_radix(method, ranks), default_segment(method, ranks)};
 }
 
 choice completed(choice wanted, const layout& ranks, const workload& work) {
   if (wanted.method == nullptr || !wanted.method->applies(ranks, work.ordered)) return default_choice(ranks, work);
   const algorithm& method = *wanted.method;
   const bool given = wanted.radix != 0 && method.least_radix != 0;
-  return {&method, given ? std::max(wanted.radix, method.least_radix) : default_radix(method),
+  return {&method, given ? std::max(wanted.radix, method.least_radix) : default_radix(method, ranks),
           wanted.segment != 0 ? wanted.segment : default_segment(method, ranks)};
 }
 

@@ -1,11 +1,8 @@
-#include <colane/coll/arguments.hpp>
 #include <colane/coll/execution.hpp>
-#include <colane/coll/operation.hpp>
-#include <colane/coll/signature.hpp>
+#include <colane/coll/loan.hpp>
 #include <colane/coll/team_state.hpp>
 #include <colane/coll/transfer.hpp>
 
-#include <string>
 #include <utility>
 
 namespace colane::coll {
@@ -18,14 +15,6 @@ namespace {
 /// Local work of this size costs less than queueing it would.
 constexpr std::size_t trifle = 256;
 
-[[noreturn, gnu::cold]] void reject_overlap(const call& arguments, priority lane) {
-  throw error(errc::invalid_argument, std::string(name_of(arguments.kind)) +
-                                          ": another task has a collective in flight on this team with tag " +
-                                          std::to_string(arguments.options.tag.value) + " on the " +
-                                          std::string(to_string(lane)) +
-                                          " lane; concurrent tasks need distinct tags, lanes or teams");
-}
-
 }  // namespace
 
 struct execution::allocation : pooled {
@@ -33,29 +22,17 @@ struct execution::allocation : pooled {
   allocation* next;
 };
 
-inline team_state& execution::team() const noexcept { return static_cast<team_state&>(group_); }
-
-inline execution::execution(team_state& team, call& arguments, waiter& starter, std::exception_ptr& failure)
-    : group_(team), call_(arguments), failure_(failure) {
-  const std::size_t size = check_arguments(team, arguments);
-  chosen_ = team.choice_for({arguments.kind, size, arguments.ordered()});
-  signature_ = signature_of(arguments, size, chosen_);
-  combine_ = has_kernel(arguments.op) ? team.kernels().find(arguments.op, arguments.type) : arguments.combine;
-
-  inherit_from(starter);
-  level = arguments.options.lane_for(starter.level);
-  key.tag = arguments.options.tag.value;
-  key.lane = level;
-  if (const auto* earlier = static_cast<execution*>(team.collectives().first(key))) {
-    if (earlier->owner != owner) reject_overlap(arguments, level);
-    queued_ = true;
-  }
-  team.collectives().add(*this);
+execution::execution(team_state& team, const call& arguments, core::signature signature, waiter& starter,
+                     std::exception_ptr& failure, const choice& chosen)
+    : collective_run(team, arguments, signature, starter, failure),
+      chosen_(chosen),
+      combine_(has_kernel(arguments.op) ? team.kernels().find(arguments.op, arguments.type) : arguments.combine) {
+  enter();
 }
 
-inline execution::~execution() { free_spent(); }
+execution::~execution() { free_spent(); }
 
-inline progress execution::start() noexcept {
+progress execution::start() noexcept {
   if (cancelled) [[unlikely]] {
     fail(detail::cancellation());
   } else if (!queued_) {
@@ -74,7 +51,6 @@ inline void execution::begin() noexcept {
       return;
     }
     if (!checks_itself()) send_checks();
-    if (chosen_.method->shortcut != nullptr && chosen_.method->shortcut(*this)) return;
     const progress outcome = algorithm_.emplace(chosen_.method->body(*this)).start(*this);
     running_ = outcome == progress::pending;
     if (outcome == progress::failed) algorithm_->result();
@@ -94,8 +70,8 @@ inline bool execution::checks_itself() {
 // If any two members disagree, so do the two ends of some edge of this tree, whatever their algorithms would send.
 void execution::send_checks() {
   const plan& fixed = team().tree(0);
-  if (fixed.parent != no_peer) launch<outgoing>(checks_, fixed.parent, const_bytes());
-  for (const int child : fixed.children) launch<incoming>(checks_, child, bytes());
+  if (fixed.parent != no_peer) launch<outgoing>(others_, fixed.parent, const_bytes());
+  for (const int child : fixed.children) launch<incoming>(others_, child, bytes());
 }
 
 template <class Transfer, class... Arguments>
@@ -164,6 +140,16 @@ bytes execution::allocate(std::size_t size) {
   return allocations_->memory.memory();
 }
 
+loan& execution::begin_loan() {
+  if (failure_) std::rethrow_exception(failure_);
+  launch<loan>(others_);
+  return *(loan_ = &static_cast<loan&>(active_.back()));
+}
+
+void execution::end_loan() noexcept {
+  if (loan_ != nullptr) std::exchange(loan_, nullptr)->repaid();
+}
+
 const layout& execution::ranks() { return team().ranks(); }
 
 const plan& execution::tree(int root) { return call_.ordered() ? team().ordered_tree() : team().tree(root); }
@@ -177,8 +163,7 @@ blocks execution::blocks_of(const_bytes whole, std::size_t list) const noexcept 
   return call_.counts != nullptr ? blocks(call_.counts[list].offsets()) : blocks(whole.size(), size(), 1);
 }
 
-// A transfer that is past its commit point finishes, and if nothing else was left, the collective succeeds.
-inline void execution::cancel() noexcept {
+void execution::cancel() noexcept {
   if (std::exchange(cancelled, true)) return;
   held_ = true;
   if (queued_) fail(detail::cancellation());
@@ -207,39 +192,17 @@ void execution::finished(progress outcome, urgency when) noexcept {
   advance(when);
 }
 
-void execution::fail(std::exception_ptr failure) noexcept {
-  if (failure_) return;
-  failure_ = std::move(failure);
-  queued_ = false;
-  sched->resume(follow_up_, *this, urgency::normal);
-}
-
-void execution::follow_up::run() noexcept {
-  run_of.held_ = true;
-  if (run_of.failure_) {
-    run_of.revoke();
+void execution::follow_up() noexcept {
+  held_ = true;
+  if (failure_) {
+    revoke();
+    if (loan_ != nullptr) std::exchange(loan_, nullptr)->recall();
   } else {
-    run_of.queued_ = false;
-    run_of.begin();
+    queued_ = false;
+    begin();
   }
-  run_of.held_ = false;
-  run_of.advance(urgency::now);
-}
-
-void execution::revoke() noexcept {
-  if (group_.revocation()) return;
-  const int self = group_.world_rank(rank());
-  const std::string what = describe_signature(signature_);
-  const std::string where = " on rank " + std::to_string(self);
-  try {
-    std::rethrow_exception(failure_);
-  } catch (const error& cause) {
-    group_.revoke(cause == errc::cancelled ? error(errc::cancelled, what + " was cancelled" + where, self) : cause);
-  } catch (const std::exception& cause) {
-    group_.revoke(error(errc::revoked, what + " failed" + where + ": " + cause.what(), self));
-  } catch (...) {
-    group_.revoke(error(errc::revoked, what + " failed" + where, self));
-  }
+  held_ = false;
+  advance(urgency::now);
 }
 
 void execution::advance(urgency when) noexcept {
@@ -250,36 +213,11 @@ void execution::advance(urgency when) noexcept {
   }
 }
 
-inline bool execution::over() const noexcept {
-  return active_.empty() && !running_ && !queued_ && !follow_up_.linked();
-}
+inline bool execution::over() const noexcept { return active_.empty() && !running_ && !queued_ && !follow_up_is_due(); }
 
 inline progress execution::retire() noexcept {
-  held_ = true;
-  cancelled = true;  // so that a late `cancel` does nothing
   while (allocations_ != nullptr) delete std::exchange(allocations_, allocations_->next);
-  team().collectives().remove(*this);
-  auto* const next = static_cast<execution*>(team().collectives().first(key));
-  if (next != nullptr && next->queued_) sched->resume(next->follow_up_, *next, urgency::normal);
-  return failure_ ? progress::failed : progress::succeeded;
+  return leave();
 }
-
-progress collective_operation::start(detail::waiter& starter) noexcept {
-  if (run_ != nullptr || failure_) [[unlikely]]
-    detail::abort_with("a collective was awaited twice");
-  try {
-    run_ = new execution(static_cast<team_state&>(*team_), call_, starter, failure_);
-  } catch (...) {
-    failure_ = std::current_exception();
-    return progress::failed;
-  }
-  return run_->start();
-}
-
-void collective_operation::cancel() noexcept {
-  if (run_ != nullptr) run_->cancel();
-}
-
-void collective_operation::release() noexcept { delete run_; }
 
 }  // namespace colane::coll

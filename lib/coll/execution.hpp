@@ -4,11 +4,10 @@
 #include <colane/coll/algorithm.hpp>
 #include <colane/coll/call.hpp>
 #include <colane/coll/circle.hpp>
+#include <colane/coll/collective_run.hpp>
 #include <colane/coll/extent.hpp>
 #include <colane/coll/plan.hpp>
 #include <colane/coll/scratch.hpp>
-#include <colane/core/envelope_index.hpp>
-#include <colane/core/group.hpp>
 #include <colane/sched/task.hpp>
 
 #include <array>
@@ -19,7 +18,7 @@
 
 namespace colane::coll {
 
-class team_state;
+class loan;
 class transfer;
 
 /// Which operand of a reduction a peer's data is.
@@ -31,7 +30,7 @@ enum class side : std::uint8_t { left, right };
 /// receive. Messages from one peer match in the order of the calls. The first failure revokes the team and comes out
 /// of the next wait. The collective ends when the algorithm and all that it started have, and owns their memory until
 /// then.
-class execution final : public detail::waiter, public core::indexed_entry, public pooled {
+class execution final : public collective_run {
  public:
   /// Waits until no more than so many sends, and receives and local jobs, are unfinished.
   class [[nodiscard]] wait {
@@ -64,14 +63,7 @@ class execution final : public detail::waiter, public core::indexed_entry, publi
     std::uint32_t receives_;
   };
 
-  [[nodiscard]] const call& arguments() const noexcept { return call_; }
-  [[nodiscard]] const_bytes in() const noexcept { return call_.in; }
-  [[nodiscard]] bytes out() const noexcept { return call_.out; }
-  [[nodiscard]] int root() const noexcept { return call_.root; }
   [[nodiscard]] int radix() const noexcept { return chosen_.radix; }
-  [[nodiscard]] int rank() const noexcept { return group_.rank(); }
-  [[nodiscard]] int size() const noexcept { return group_.size(); }
-
   const layout& ranks();
   /// The topology's tree. With a callable, `root` must be 0, and subtrees are runs of ranks.
   const plan& tree(int root);
@@ -101,6 +93,11 @@ class execution final : public detail::waiter, public core::indexed_entry, publi
   /// If the operator is `avg`, divides a finished sum of `terms` ranks, by default all. It waits like `received`.
   wait average(bytes sum, int terms = 0);
 
+  /// Until `end_loan`, peers may be touching this rank's data, and a failure ends the collective only once they have
+  /// stopped.
+  loan& begin_loan();
+  void end_loan() noexcept;
+
   wait received(std::uint32_t but = 0) noexcept { return {*this, UINT32_MAX, but}; }
   wait sent(std::uint32_t but = 0) noexcept { return {*this, but, UINT32_MAX}; }
   wait settled(std::uint32_t but = 0) noexcept { return {*this, but, but}; }
@@ -117,24 +114,15 @@ class execution final : public detail::waiter, public core::indexed_entry, publi
   friend class collective_operation;
   friend class transfer;
 
-  /// Runs what may not happen inside `finished`: beginning after a turn in the queue, and revoking.
-  struct follow_up final : detail::runnable {
-    explicit follow_up(execution& whose) noexcept : run_of(whose) {}
-    void run() noexcept override;
-    [[nodiscard]] const waiter* on_behalf_of() const noexcept override { return &run_of; }
-
-    execution& run_of;
-  };
-
   struct allocation;
 
-  /// Throws `invalid_argument` if the call is wrong, and then has changed nothing.
-  execution(team_state& team, call& arguments, waiter& starter, std::exception_ptr& failure);
-  ~execution();
+  execution(team_state& team, const call& arguments, core::signature signature, waiter& starter,
+            std::exception_ptr& failure, const choice& chosen);
+  ~execution() override;
 
-  [[nodiscard]] team_state& team() const noexcept;
   detail::progress start() noexcept;
-  void cancel() noexcept;
+  void cancel() noexcept override;
+  void follow_up() noexcept override;
   void begin() noexcept;
   void send_checks();
   [[nodiscard]] bool checks_itself();
@@ -145,33 +133,25 @@ class execution final : public detail::waiter, public core::indexed_entry, publi
 
   /// The algorithm has returned.
   void finished(detail::progress outcome, detail::urgency when) noexcept override;
-  void fail(std::exception_ptr failure) noexcept;
-  void revoke() noexcept;
   /// Wakes the algorithm or ends the collective, if it is time.
   void advance(detail::urgency when) noexcept;
   [[nodiscard]] bool over() const noexcept;
   detail::progress retire() noexcept;
   void free_spent() noexcept;
 
-  core::group& group_;
-  const call& call_;
-  std::exception_ptr& failure_;
-  core::signature signature_;
   choice chosen_;
   kernel combine_;
   std::optional<task<>> algorithm_;
   wait* wait_ = nullptr;
+  loan* loan_ = nullptr;
   detail::intrusive_list<transfer> active_;
   transfer* spent_ = nullptr;  // the core may still be inside them when they finish
   allocation* allocations_ = nullptr;
   bytes spare_;
-  follow_up follow_up_{*this};
   std::uint32_t sends_ = 0;
   std::uint32_t receives_ = 0;
-  std::uint32_t checks_ = 0;
-  bool queued_ = false;
-  bool running_ = false;  // the algorithm
-  bool held_ = true;      // a caller up the stack will look at `over`, or the collective has ended
+  std::uint32_t others_ = 0;  // what the algorithm does not wait for
+  bool running_ = false;      // the algorithm
 };
 
 }  // namespace colane::coll

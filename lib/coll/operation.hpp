@@ -16,7 +16,7 @@
 
 namespace colane::coll {
 
-class execution;
+class collective_run;
 
 /// A collective on borrowed data. `team` is a `team_state`.
 class [[nodiscard("a collective does nothing until it is awaited")]] collective_operation {
@@ -46,7 +46,7 @@ class [[nodiscard("a collective does nothing until it is awaited")]] collective_
   void release() noexcept;
 
   core::group_ref team_;
-  execution* run_ = nullptr;
+  collective_run* run_ = nullptr;
   std::exception_ptr failure_;
 };
 

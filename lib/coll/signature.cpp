@@ -40,7 +40,7 @@ constexpr field digest_field = total_field.then(24);
 
 bool shares_counts(collective kind) { return kind == collective::allgatherv || kind == collective::reduce_scatterv; }
 
-std::uint64_t digest_of(const block_counts& counts) {
+[[gnu::noinline]] std::uint64_t digest_of(const block_counts& counts) {
   return std::hash<std::string_view>()(
       {reinterpret_cast<const char*>(counts.offsets()), (counts.size() + 1) * sizeof(std::size_t)});
 }

@@ -37,6 +37,12 @@ task<> gather_shares(execution& run, const butterfly& group, bytes data);
 /// receives are left on their way, to overlap with the next segment.
 task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool scattered = false);
 
+/// Whether `reduce_across_buffers` is worth trying. All members get the same answer.
+bool may_reduce_across_buffers(execution& run);
+/// If all members can map each other's `in` and `out`, each reduces its share straight from and to all of them, to the
+/// bits that one round of `reduce_shares` would give. Gives whether they could. It leaves nothing but short messages.
+task<bool> reduce_across_buffers(execution& run);
+
 /// Passes partial results round the ring until `result` is the combination of everybody's block for this rank. Blocks
 /// are indexed by team rank, and only segment `index` of each is taken, when cut as `pieces` is.
 task<> reduce_round_ring(execution& run, circle ring, const_bytes whole, blocks cut, segments pieces, std::size_t index,

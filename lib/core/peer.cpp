@@ -26,6 +26,12 @@ peer::~peer() {
   if (pair_) pair_->sever(gone_);
 }
 
+links::link* peer::mapping_link(priority which) const noexcept {
+  if (!linked_ || !pair_ || home_.has_lost(world_rank_) || !home_.limits().trusted) return nullptr;
+  links::link& link = pair_->lane(which);
+  return link.abilities().maps ? &link : nullptr;
+}
+
 void peer::connect() {
   if (!linked_ && !std::exchange(connecting_, true)) home_.connector().connect(world_rank_);
 }

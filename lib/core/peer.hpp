@@ -23,6 +23,11 @@ class peer final : private detail::timer {
 
   lane_end& lane(priority which) noexcept { return which == priority::high ? high_ : normal_; }
 
+  /// The link of a lane, if it is up and both ends may map what the other exposes; else null.
+  [[nodiscard]] links::link* mapping_link(priority which) const noexcept;
+  /// Whether the peer may be touching our memory through `map` at this moment.
+  [[nodiscard]] bool is_mapping() const noexcept { return pair_ && !gone_ && pair_->peer_is_mapping(); }
+
   void connect();
   void on_joined(std::unique_ptr<links::link_pair> pair);
   void on_linked() noexcept;

@@ -122,6 +122,8 @@ class link_pair {
   /// more. Returns true once no kernel, adapter or peer can touch memory that was lent or exposed; until then the core
   /// asks again now and then. `peer_is_gone` says that the peer is known to run no more.
   virtual bool sever(bool peer_is_gone) noexcept = 0;
+  /// Whether the peer is between a `map` and its `unmap`. If not, its next `map` sees our earlier seq_cst stores.
+  [[nodiscard]] virtual bool peer_is_mapping() const noexcept { return false; }
 };
 
 }  // namespace colane::links

@@ -118,7 +118,11 @@ class pair final : public links::link_offer {
 
   bool sever(bool peer_is_gone) noexcept override {
     for (const priority which : lanes) lane(which).sever(peer_is_gone);
-    return peer_is_gone || !far_mapping_ || outbound_in(*far_mapping_).touches_peer.load() == 0;
+    return peer_is_gone || !peer_is_mapping();
+  }
+
+  [[nodiscard]] bool peer_is_mapping() const noexcept override {
+    return far_mapping_ && outbound_in(*far_mapping_).touches_peer.load() != 0;
   }
 
  private:

@@ -59,3 +59,14 @@ colane_library(
         "property_test",
     ]
 ]
+
+colane_test(
+    name = "allocation_test",
+    srcs = ["allocation_test.cpp"],
+    # The sanitizers bring their own operator new.
+    tags = [
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = ["//lib:colane"],
+)

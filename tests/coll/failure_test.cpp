@@ -1,3 +1,5 @@
+#include <colane/core/buffer.hpp>
+
 #include "tests/coll/simulation.hpp"
 
 #include <catch2/catch.hpp>
@@ -195,9 +197,10 @@ TEST_CASE("a collective that times out gives timed_out, and the others learn the
 }
 
 TEST_CASE("a collective that is cancelled at any moment either succeeds or revokes its team") {
+  const int size = GENERATE(2, 3);
   for (const std::uint64_t seed : sim::seeds(60)) {
     simulate(
-        3,
+        size,
         [&](team world) -> task<> {
           co_await error_of(awaited(world.allreduce(std::span<int>(), sum)));  // makes the links
           ints data(seed % 3 == 0 ? 1 : 10'000, 1);
@@ -209,11 +212,42 @@ TEST_CASE("a collective that is cancelled at any moment either succeeds or revok
           if (failure) {
             CHECK(world.state().revocation());
           } else {
-            CHECK((data == ints(data.size(), 3) && second == ints(10, 3)));
+            CHECK((data == ints(data.size(), size) && second == ints(10, size)));
           }
         },
         seed);
   }
+}
+
+TEST_CASE("no peer touches a buffer after its collective has failed") {
+  const bool dies = GENERATE(false, true);
+  sim::cluster job({.ranks = 3, .network = mappable_network});
+  if (dies) job.kill(2, 11ms);
+  job.run([&](team world) -> task<> {
+    buffer<int> data(90'000);
+    co_await world.alltoall(std::span(data).first(3));
+    std::fill(data.begin(), data.end(), 1);
+    co_await sleep_until(std::chrono::steady_clock::time_point(10ms));
+    const auto limit = world.rank() == 0 && !dies ? 5ms : 60s;
+    // Rank 1 stalls once it has begun its share, and goes on long after rank 0 has given up.
+    const auto stall = [&]() -> task<> {
+      if (world.rank() != 1) co_return;
+      while (data[data.size() / 3] == 1) co_await yield();
+      sim::compute(1s);
+    };
+    auto both = when_all(error_of(awaited(with_timeout(world.allreduce(data, sum), limit))), stall());
+    const auto results = co_await both;
+    const std::optional<error>& failure = std::get<0>(results);
+    if (world.rank() == 2) co_return;
+    CHECK(failure == (dies ? errc::peer_failed : world.rank() == 0 ? errc::timed_out : errc::revoked));
+    if (world.rank() != 0) co_return;
+    CHECK(job.elapsed() < 1s);
+    const auto reduced = std::count(data.begin(), data.end(), 3);
+    CHECK((reduced > 0 && reduced < std::ssize(data)));
+    std::fill(data.begin(), data.end(), 7);
+    co_await sleep_for(2s);
+    CHECK(std::count(data.begin(), data.end(), 7) == std::ssize(data));
+  });
 }
 
 TEST_CASE("what a callable throws comes out of its await, and revokes the team") {

@@ -117,6 +117,34 @@ TEST_CASE("results have the same bits on every rank and run, whatever the buffer
   }
 }
 
+TEST_CASE("ranks on one host reduce straight across their buffers, to the bits that messages give") {
+  const int size = GENERATE(2, 5);
+  const bool in_place = GENERATE(false, true);
+  std::set<std::string> outcomes;
+  for (const int ordinary_rank : {no_peer, 1}) {
+    sim::cluster job({.ranks = size, .network = mappable_network});
+    job.run([&](team world) -> task<> {
+      constexpr std::size_t count = 100'003;
+      std::vector<float> ordinary(count);
+      buffer<float> shared(count);
+      buffer<float> result(count);
+      const std::span<float> in = world.rank() == ordinary_rank ? std::span<float>(ordinary) : std::span<float>(shared);
+      const std::span<float> out = in_place ? in : std::span<float>(result);
+      co_await world.alltoall(out.first(size));  // makes the links
+      co_await sleep_for(1ms);
+      std::mt19937_64 values(world.rank());
+      for (float& value : in) value = std::ldexp(static_cast<float>(values() % 2001) - 1000, values() % 24);
+      const std::uint64_t frames_before = job.sent_by(world.rank()).frames.normal;
+      co_await world.allreduce(in, out, avg);
+      const std::uint64_t frames = job.sent_by(world.rank()).frames.normal - frames_before;
+      // For each peer the terms of the loan and its end; and one check.
+      CHECK((frames < 2U * size) == (ordinary_rank == no_peer));
+      outcomes.emplace(reinterpret_cast<const char*>(out.data()), out.size_bytes());
+    });
+  }
+  CHECK(outcomes.size() == 1);
+}
+
 TEST_CASE("avg sums first and divides once") {
   simulate(3, [](team world) -> task<> {
     std::array<int, 2> values{1, world.rank() == 0 ? -8 : 0};

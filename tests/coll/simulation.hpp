@@ -13,6 +13,8 @@
 
 namespace colane::testing {
 
+inline const sim::conditions mappable_network{.writes = true, .maps = true};
+
 template <class Operation>
 task<> awaited(Operation operation) {
   co_await operation;

@@ -1,0 +1,63 @@
+#include <colane/coll/collective_run.hpp>
+#include <colane/coll/signature.hpp>
+#include <colane/coll/team_state.hpp>
+
+#include <string>
+#include <utility>
+
+namespace colane::coll {
+namespace {
+
+[[noreturn, gnu::cold]] void reject_overlap(const call& arguments, priority lane) {
+  throw error(errc::invalid_argument, std::string(name_of(arguments.kind)) +
+                                          ": another task has a collective in flight on this team with tag " +
+                                          std::to_string(arguments.options.tag.value) + " on the " +
+                                          std::string(to_string(lane)) +
+                                          " lane; concurrent tasks need distinct tags, lanes or teams");
+}
+
+}  // namespace
+
+team_state& collective_run::team() const noexcept { return static_cast<team_state&>(group_); }
+
+void collective_run::enter() {
+  if (const auto* earlier = static_cast<collective_run*>(team().collectives().first(key))) {
+    if (earlier->owner != owner) reject_overlap(call_, level);
+    queued_ = true;
+  }
+  team().collectives().add(*this);
+}
+
+detail::progress collective_run::leave() noexcept {
+  held_ = true;
+  cancelled = true;  // so that a late `cancel` does nothing
+  team().collectives().remove(*this);
+  auto* const next = static_cast<collective_run*>(team().collectives().first(key));
+  if (next != nullptr && next->queued_) sched->resume(next->step_, *next, detail::urgency::normal);
+  return failure_ ? detail::progress::failed : detail::progress::succeeded;
+}
+
+void collective_run::fail(std::exception_ptr failure) noexcept {
+  if (failure_) return;
+  failure_ = std::move(failure);
+  queued_ = false;
+  sched->resume(step_, *this, detail::urgency::normal);
+}
+
+void collective_run::revoke() noexcept {
+  if (group_.revocation()) return;
+  const int self = group_.world_rank(rank());
+  const std::string what = describe_signature(signature_);
+  const std::string where = " on rank " + std::to_string(self);
+  try {
+    std::rethrow_exception(failure_);
+  } catch (const error& cause) {
+    group_.revoke(cause == errc::cancelled ? error(errc::cancelled, what + " was cancelled" + where, self) : cause);
+  } catch (const std::exception& cause) {
+    group_.revoke(error(errc::revoked, what + " failed" + where + ": " + cause.what(), self));
+  } catch (...) {
+    group_.revoke(error(errc::revoked, what + " failed" + where, self));
+  }
+}
+
+}  // namespace colane::coll

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <colane/coll/call.hpp>
+#include <colane/coll/scratch.hpp>
+#include <colane/core/envelope_index.hpp>
+#include <colane/core/group.hpp>
+#include <colane/sched/operation.hpp>
+#include <colane/sched/runnable.hpp>
+
+#include <exception>
+
+namespace colane::coll {
+
+class team_state;
+
+/// What is the same however a started collective runs: its place among those in flight, and revoking on failure.
+class collective_run : public detail::waiter, public core::indexed_entry, public pooled {
+ public:
+  collective_run(const collective_run&) = delete;
+  collective_run& operator=(const collective_run&) = delete;
+  virtual ~collective_run() = default;
+
+  /// A transfer that is past its commit point finishes, and if nothing else was left, the collective succeeds.
+  virtual void cancel() noexcept = 0;
+
+  [[nodiscard]] team_state& team() const noexcept;
+  [[nodiscard]] const call& arguments() const noexcept { return call_; }
+  [[nodiscard]] const_bytes in() const noexcept { return call_.in; }
+  [[nodiscard]] bytes out() const noexcept { return call_.out; }
+  [[nodiscard]] int root() const noexcept { return call_.root; }
+  [[nodiscard]] int rank() const noexcept { return group_.rank(); }
+  [[nodiscard]] int size() const noexcept { return group_.size(); }
+
+ protected:
+  collective_run(core::group& team, const call& arguments, core::signature signature, waiter& starter,
+                 std::exception_ptr& failure) noexcept
+      : group_(team), call_(arguments), failure_(failure), signature_(signature) {
+    inherit_from(starter);
+    level = arguments.options.lane_for(starter.level);
+    key.tag = arguments.options.tag.value;
+    key.lane = level;
+  }
+
+  /// Takes a place in flight, and sets `queued_` if an earlier one has the same lane and tag. Throws `invalid_argument`
+  /// if that is another task's.
+  void enter();
+  /// Gives the place up, and the turn to the next in the queue.
+  detail::progress leave() noexcept;
+  /// Keeps the first failure, and has `follow_up` called.
+  void fail(std::exception_ptr failure) noexcept;
+  void revoke() noexcept;
+  /// A step of its own, after a failure or when a queued collective's turn has come.
+  virtual void follow_up() noexcept = 0;
+  [[nodiscard]] bool follow_up_is_due() const noexcept { return step_.linked(); }
+
+  core::group& group_;
+  const call& call_;
+  std::exception_ptr& failure_;
+  core::signature signature_;
+  bool queued_ = false;
+  bool held_ = true;  // a caller up the stack will see whether it is over, or it has ended
+
+ private:
+  struct step final : detail::runnable {
+    explicit step(collective_run& whose) noexcept : of(whose) {}
+    void run() noexcept override { of.follow_up(); }
+    [[nodiscard]] const waiter* on_behalf_of() const noexcept override { return &of; }
+
+    collective_run& of;
+  };
+
+  step step_{*this};
+};
+
+}  // namespace colane::coll

@@ -1,0 +1,74 @@
+#include <colane/coll/loan.hpp>
+#include <colane/core/endpoint.hpp>
+#include <colane/core/peer.hpp>
+
+#include <chrono>
+#include <memory>
+#include <tuple>
+
+namespace colane::coll {
+namespace {
+
+constexpr std::chrono::microseconds recall_interval(50);
+
+core::peer* peer_of(const core::group& team, int member) { return team.home().find_peer(team.world_rank(member)); }
+
+links::link* link_to(execution& run, int member) {
+  const core::peer* const known = peer_of(run.team(), member);
+  return known != nullptr ? known->mapping_link(run.level) : nullptr;
+}
+
+}  // namespace
+
+loan::loan(execution& run, std::uint32_t& count) : transfer(run, count), lender_(run) {
+  std::unique_ptr<permit>& shared = run.team().loan_permit();
+  if (!shared) shared = std::make_unique<permit>();
+  permit_ = shared.get();
+}
+
+bool loan::is_possible(execution& run) noexcept {
+  for (int member = 0; member < run.size(); ++member) {
+    if (member == run.rank()) continue;
+    links::link* const link = link_to(run, member);
+    if (link == nullptr || !link->expose(run.in()) || !link->expose(run.out())) return false;
+  }
+  return true;
+}
+
+loan_terms loan::terms_for(int peer) const {
+  links::link& link = *link_to(lender_, peer);
+  return {link.expose(lender_.in()).value(), link.expose(lender_.out()).value(),
+          link.expose(std::as_bytes(std::span(permit_, 1))).value(), 1};
+}
+
+void loan::recall() noexcept {
+  permit_->valid.store(false);
+  // Nothing tells when a stalled borrower will look at it for the last time, so this cache line is never freed.
+  if (lender_.team().loan_permit().get() == permit_) std::ignore = lender_.team().loan_permit().release();
+  expired();
+}
+
+void loan::expired() noexcept {
+  for (; members_seen_ < team().size(); ++members_seen_) {
+    const core::peer* const known = peer_of(team(), members_seen_);
+    if (known != nullptr && known->is_mapping()) return sched->timers().add(*this, sched->now() + recall_interval);
+  }
+  end(detail::urgency::normal);
+}
+
+borrowed::borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept
+    : link_(link_to(run, peer)) {
+  const auto map = [&](links::remote_key key, std::size_t size) {
+    std::byte* const place = link_ != nullptr ? link_->map(key, size) : nullptr;
+    maps_ += place != nullptr ? 1 : 0;
+    return place;
+  };
+  const auto* const shown = reinterpret_cast<permit*>(map(terms.permit, sizeof(permit)));
+  if (shown != nullptr && shown->valid.load()) data_ = map(data.advanced(piece.offset), piece.size);
+}
+
+borrowed::~borrowed() {
+  for (; maps_ > 0; --maps_) link_->unmap();
+}
+
+}  // namespace colane::coll

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <colane/coll/transfer.hpp>
+#include <colane/link/link.hpp>
+#include <colane/sched/timer_heap.hpp>
+
+#include <cstdint>
+
+namespace colane::coll {
+
+/// What lets one peer reach a collective's `in` and `out`. Its size is a multiple of every kernel's element.
+struct loan_terms {
+  links::remote_key in;
+  links::remote_key out;
+  links::remote_key permit;
+  std::uint64_t lends = 0;  ///< If 0, the keys mean nothing.
+  std::uint64_t unused = 0;
+};
+
+/// Keeps a collective from ending while peers on this host may touch its data.
+///
+/// A borrower reads the lender's *permit* after each `map`, and goes on only if it is still valid. To take its data
+/// back without their help, the lender withdraws the permit and then waits until it has seen each peer outside a
+/// `map`. One permit serves all loans of a team, because whatever ends one early has revoked the team.
+class loan final : public transfer, private detail::timer {
+ public:
+  loan(execution& run, std::uint32_t& count);
+
+  /// Whether this rank's data can be lent to every other member.
+  static bool is_possible(execution& run) noexcept;
+  /// Only right after `is_possible`.
+  [[nodiscard]] loan_terms terms_for(int peer) const;
+
+  /// The borrowers have said that they are done.
+  void repaid() noexcept { end(detail::urgency::normal); }
+  void recall() noexcept;
+
+  static detail::progress start() noexcept { return detail::progress::pending; }
+  void cancel() noexcept override {}
+  void finished(detail::progress /*outcome*/, detail::urgency /*when*/) noexcept override {}
+
+ private:
+  void expired() noexcept override;
+
+  execution& lender_;
+  permit* permit_;
+  int members_seen_ = 0;
+};
+
+/// Maps a piece of what a peer has lent. It must not last beyond the present step.
+class borrowed {
+ public:
+  borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept;
+  borrowed(const borrowed&) = delete;
+  borrowed& operator=(const borrowed&) = delete;
+  ~borrowed();
+
+  /// Null if the loan was recalled or the link has broken.
+  [[nodiscard]] std::byte* data() const noexcept { return data_; }
+
+ private:
+  links::link* link_;
+  int maps_ = 0;
+  std::byte* data_ = nullptr;
+};
+
+}  // namespace colane::coll

@@ -1,0 +1,38 @@
+#include <colane/coll/arguments.hpp>
+#include <colane/coll/execution.hpp>
+#include <colane/coll/operation.hpp>
+#include <colane/coll/pair_exchange.hpp>
+#include <colane/coll/signature.hpp>
+#include <colane/coll/team_state.hpp>
+
+namespace colane::coll {
+
+detail::progress collective_operation::start(detail::waiter& starter) noexcept {
+  if (run_ != nullptr || failure_) [[unlikely]]
+    detail::abort_with("a collective was awaited twice");
+  auto& team = static_cast<team_state&>(*team_);
+  try {
+    const std::size_t size = check_arguments(team, call_);
+    const choice& chosen = team.choice_for({call_.kind, size, call_.ordered()});
+    const core::signature signature = signature_of(call_, size, chosen);
+    if (pair_exchange::suits(team, call_, chosen, starter)) {
+      auto* const exchange = new pair_exchange(team, call_, signature, starter, failure_);
+      run_ = exchange;
+      return exchange->start();
+    }
+    auto* const general = new execution(team, call_, signature, starter, failure_, chosen);
+    run_ = general;
+    return general->start();
+  } catch (...) {
+    failure_ = std::current_exception();
+    return detail::progress::failed;
+  }
+}
+
+void collective_operation::cancel() noexcept {
+  if (run_ != nullptr) run_->cancel();
+}
+
+void collective_operation::release() noexcept { delete run_; }
+
+}  // namespace colane::coll
