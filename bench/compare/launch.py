@@ -14,8 +14,6 @@ from .plan import Peer, Table
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTPUT = ROOT / "bench-results"
-# The link bazel-bin follows the latest build, of whichever configuration, so it is resolved once.
-BAZEL_BIN = ROOT / "bazel-bin"
 
 
 class LaunchError(Exception):
@@ -60,11 +58,13 @@ class Programs:
     """The optimised benchmarks, and their twins for each MPI library."""
 
     def __init__(self, suites: Iterable[str], twins: Iterable[tuple[str, str]], timeout: float):
-        targets = [f"//bench:{suite}" for suite in suites]
+        targets = [f"//bench:{suite}" for suite in sorted(suites)]
         targets += ["//tools:colane"] if targets else []
         build = ["bazel", "build", "--config=opt", "--show_result=0", "//bench/common", "//bench:line_crossing"]
-        subprocess.run([ROOT / "dev", *build, *targets], check=True)
-        self.built = BAZEL_BIN.resolve()
+        if subprocess.run([ROOT / "dev", *build, *targets], check=False).returncode != 0:
+            raise LaunchError("the build failed")
+        # The link follows the latest build, of whichever configuration, so it is resolved once.
+        self.built = (ROOT / "bazel-bin").resolve()
         self.timeout = timeout
         for library, suite in twins:
             self.build_twin(library, suite)

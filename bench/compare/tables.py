@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from .plan import COLANE, TABLES, TARGETS
 from .results import Results, Row, Sample, Scores, is_rate, size_text
 
-# A row's best peer is the one with the best of the first of these that the row has.
 FIGURES = {"us": "µs", "p50_us": "p50 µs", "p99_us": "p99 µs", "bulk_gb_per_s": "bulk GB/s"}
 
 
@@ -46,11 +45,14 @@ def lines_of(row: Row, scores: Scores, subject: str) -> list[Line]:
     peers = {side: each for side, each in scores.get(row._replace(memory="ordinary"), {}).items() if side != subject}
     if not peers:
         return [Line(row, figure, own[figure]) for figure in figures]
-    best = min(peers, key=lambda side: peers[side][figures[0]])
-    return [
-        Line(row, figure, own[figure], best, peers[best][figure], target_of(row, figure) if subject == COLANE else None)
-        for figure in figures
-    ]
+    lines = []
+    for figure in figures:
+        # A bulk rate goes with the median ping beside it. Each time has its own best peer.
+        deciding = figures[0] if is_rate(figure) else figure
+        _, best = min((each[deciding], side) for side, each in peers.items())
+        target = target_of(row, figure) if subject == COLANE else None
+        lines.append(Line(row, figure, own[figure], best, peers[best][figure], target))
+    return lines
 
 
 def number(value: float) -> str:
@@ -59,7 +61,8 @@ def number(value: float) -> str:
 
 def cells_of(line: Line, subject: str) -> dict[str, str]:
     row = line.row
-    samples = [line.own, line.theirs] if line.theirs else [line.own]
+    crossings = [sample.line_crossing_ns for sample in (line.own, line.theirs) if sample]
+    unlike = max(crossings) > 2 * min(crossings)
     return {
         "Case": f"{row.suite} {row.case}",
         "Size": size_text(row.size),
@@ -71,7 +74,7 @@ def cells_of(line: Line, subject: str) -> dict[str, str]:
         "Ratio": f"{number(line.ratio)}×" if line.ratio else "",
         "Target": f"{line.target:g}×" if line.target else "",
         "Result": line.verdict,
-        "Line, ns": " / ".join(f"{sample.line_crossing_ns:.0f}" for sample in samples),
+        "Line, ns": " / ".join(f"{each:.0f}" for each in crossings) + (" !" if unlike else ""),
     }
 
 
@@ -98,7 +101,8 @@ def markdown(results: Results, only_targets: bool) -> str:
         parts.append(
             f"Each figure is number {math.ceil(results.rounds / 4)} from the best of {results.rounds} runs. "
             f"A cache line crossed between the cores in {min(crossings):.0f} to {max(crossings):.0f} ns "
-            f'(median {statistics.median(crossings):.0f}); "Line" is that time just before the runs shown.'
+            f'(median {statistics.median(crossings):.0f}); "Line" is that time just before the runs shown, '
+            'and "!" marks two runs that met unlike conditions.'
         )
     for name, table in TABLES.items():
         if chosen := [line for job in table.jobs for line in lines if line.row[:2] == (name, job.suite)]:
