@@ -48,3 +48,43 @@ colane_test(
         "//tests/link:rig",
     ],
 )
+
+CONFORMANCE = "//tests/conformance"
+
+# "auto" is io_uring, unless this machine forbids it; link_test says if so.
+[sh_test(
+    name = "conformance_{}_test".format(reactor),
+    size = "small",
+    timeout = "moderate",
+    srcs = ["//tests/conformance:run_all.sh"],
+    args = [
+        "$(rootpath {})".format(CONFORMANCE),
+        "env COLANE_TRANSPORTS=tcp COLANE_REACTOR=" + reactor,
+        "$(rootpath //tools:colane) run --keep-going -n 3",
+    ],
+    data = [
+        CONFORMANCE,
+        "//tools:colane",
+    ],
+) for reactor in [
+    "auto",
+    "asio",
+]]
+
+# Three ranks on one host and two on another, dealt in turn, so that shared memory and TCP mix.
+sh_test(
+    name = "conformance_across_hosts_test",
+    size = "small",
+    timeout = "moderate",
+    srcs = ["across_hosts.sh"],
+    args = [
+        "$(rootpath //tests/conformance:run_all.sh)",
+        "$(rootpath {})".format(CONFORMANCE),
+        "$(rootpath //tests/hosts:run) --round-robin 3,2",
+    ],
+    data = [
+        CONFORMANCE,
+        "//tests/conformance:run_all.sh",
+        "//tests/hosts:run",
+    ],
+)
