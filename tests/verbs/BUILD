@@ -61,3 +61,29 @@ colane_guest_test(
     options = ["--veth"],
     program = "job_test.sh",
 )
+
+colane_guest_test(
+    name = "conformance_test",
+    args = [
+        "--largest=524288",
+        "$(rootpath //tests/conformance)",
+        "env COLANE_TRANSPORTS=verbs COLANE_SPIN_US=0",
+        "$(rootpath //tools:colane) run -n 3",
+    ],
+    data = [
+        "//tests/conformance",
+        "//tools:colane",
+    ],
+    program = "//tests/conformance:run_all.sh",
+)
+
+colane_guest_test(
+    name = "pair_test",
+    args = [
+        "$(rootpath //tests/conformance)",
+        "--largest=524288",
+    ],
+    data = ["//tests/conformance"],
+    options = ["--pair"],
+    program = "pair_test.sh",
+)
