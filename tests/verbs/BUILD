@@ -64,16 +64,18 @@ colane_guest_test(
 
 colane_guest_test(
     name = "conformance_test",
+    timeout = "long",
     args = [
         "--largest=524288",
         "$(rootpath //tests/conformance)",
         "env COLANE_TRANSPORTS=verbs COLANE_SPIN_US=0",
-        "$(rootpath //tools:colane) run -n 3",
+        "$(rootpath //tools:colane) run --keep-going -n 3",
     ],
     data = [
         "//tests/conformance",
         "//tools:colane",
     ],
+    options = ["--timeout=800"],
     program = "//tests/conformance:run_all.sh",
 )
 

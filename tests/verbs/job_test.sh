@@ -10,7 +10,7 @@ output=$(mktemp)
 # job PROGRAM [WRAPPER...]: runs one of ranks.cpp's programs, and keeps what it says.
 job() {
   # shellcheck disable=SC2016
-  timeout 60 "${@:2}" "$colane" run -n 2 sh -c 'COLANE_DEVICE=rxe$COLANE_RANK exec "$@"' rank "$ranks" "$1" 2>&1 |
+  timeout 60 "${@:2}" "$colane" run --keep-going -n 2 sh -c 'COLANE_DEVICE=rxe$COLANE_RANK exec "$@"' rank "$ranks" "$1" 2>&1 |
     tee "$output"
 }
 
