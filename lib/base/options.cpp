@@ -115,6 +115,8 @@ const std::vector<row>& table() {
       {"socket_leaders_from", number{&options::socket_leaders_from, 1, max_ranks},
        "From this many ranks on a host, collectives go through a leader on each CPU socket."},
       {"host_radix", number{&options::host_radix, 2, 1024}, "The radix of the tree of hosts in collectives."},
+      {"team_cache", number{&options::team_cache, 0, 1024},
+       "How many released teams a rank keeps, to revive them cheaply."},
   };
   return rows;
 }

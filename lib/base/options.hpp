@@ -65,6 +65,7 @@ struct options {
 
   number socket_leaders_from = number::by_default{16};
   number host_radix = number::by_default{8};
+  number team_cache = number::by_default{16};
 };
 
 }  // namespace colane

@@ -40,6 +40,9 @@ std::string_view name_of(collective kind) noexcept;
 std::string_view name_of(reduce_op op) noexcept;
 std::string_view name_of(element_type type) noexcept;
 
+/// What the library runs a collective for, if not for the user directly.
+enum class purpose : std::uint8_t { none, dup, split, founding };
+
 class block_counts;
 
 /// The arguments of a collective, without their types.
@@ -47,6 +50,7 @@ struct call {
   collective kind = collective::barrier;
   element_type type = element_type::other;
   reduce_op op = reduce_op::none;
+  purpose serves = purpose::none;
   int root = no_peer;
   std::size_t element_size = 1;
   const_bytes in{};

@@ -32,7 +32,8 @@ constexpr field type_field = op_field.then(4);
 constexpr field element_size_field = type_field.then(14);
 constexpr field algorithm_field = element_size_field.then(6);
 constexpr field radix_field = algorithm_field.then(7);
-constexpr field root_field = radix_field.then(24);
+constexpr field purpose_field = radix_field.then(2);
+constexpr field root_field = purpose_field.then(22);
 
 // The count of a call whose members all pass the same counts.
 constexpr field total_field{0, 40};
@@ -69,10 +70,22 @@ core::signature signature_of(const call& arguments, std::size_t size, const choi
           kind_field.put(arguments.kind) | op_field.put(arguments.op) | type_field.put(arguments.type) |
               element_size_field.put(std::min<std::uint64_t>(arguments.element_size, element_size_field.most())) |
               algorithm_field.put(chosen.method - algorithms().data()) | radix_field.put(chosen.radix) |
-              root_field.put(arguments.root == no_peer ? 0 : arguments.root + 1)};
+              purpose_field.put(arguments.serves) | root_field.put(arguments.root == no_peer ? 0 : arguments.root + 1)};
+}
+
+core::signature founding_signature(std::size_t members, std::uint64_t digest) noexcept {
+  return {digest, purpose_field.put(purpose::founding) | root_field.put(members)};
 }
 
 std::string describe_signature(const core::signature& call) {
+  switch (purpose_field.get<purpose>(call.call)) {
+    case purpose::dup: return "dup";
+    case purpose::split: return "split";
+    case purpose::founding:
+      return "for a team of " + std::to_string(root_field.get(call.call)) + " ranks (list with hash " +
+             std::to_string(digest_field.get(call.count)) + ")";
+    case purpose::none: break;
+  }
   std::string text = std::string(name_of(kind_field.get<collective>(call.call))) + describe_data(call);
   if (const auto op = op_field.get<reduce_op>(call.call); op != reduce_op::none) (text += " with ") += name_of(op);
   if (const int root = root_field.get<int>(call.call); root != 0) text += ", root " + std::to_string(root - 1);

@@ -15,4 +15,7 @@ core::signature signature_of(const call& arguments, std::size_t size, const choi
 /// Such as "reduce of 1000 float with sum, root 2 (tree)".
 std::string describe_signature(const core::signature& call);
 
+/// Of the service allreduces by which `members` ranks, whose list has `digest`, make a team.
+core::signature founding_signature(std::size_t members, std::uint64_t digest) noexcept;
+
 }  // namespace colane::coll

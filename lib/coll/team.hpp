@@ -5,7 +5,9 @@
 #include <colane/coll/reductions.hpp>
 #include <colane/core/messenger.hpp>
 
+#include <initializer_list>
 #include <utility>
+#include <vector>
 
 namespace colane {
 namespace coll {
@@ -166,6 +168,18 @@ class team : public core::messenger {
     return transport<Out>(kind::alltoallv, std::forward<In>(in), out, no_peer, options, in_counts, out_counts);
   }
 
+  /// A team with the same members, whose messages, collectives and revocation are its own. All members call it.
+  task<team> dup(const operation_options& options = {}) const;
+  /// The team of the members that pass the same `color`, ordered by `key` and then by their rank here. All call it.
+  task<team> split(int color, int key, const operation_options& options = {}) const;
+  /// The team of these members, in this order. They alone call it, all with the same list.
+  template <coll::count_range Ranks = std::initializer_list<int>>
+  task<team> subteam(const Ranks& ranks, const operation_options& options = {}) const {
+    std::vector<int> listed;
+    for (const auto rank : ranks) listed.push_back(static_cast<int>(rank));
+    return subteam_of(std::move(listed), options);
+  }
+
   /// Fails what is pending on this team, and all that starts later, with `revoked`, on every member. It waits for
   /// nobody.
   void revoke() const;
@@ -177,6 +191,8 @@ class team : public core::messenger {
 
  private:
   using kind = coll::collective;
+
+  task<team> subteam_of(std::vector<int> ranks, const operation_options& options) const;
 
   /// A collective that combines nothing.
   template <class Out, class In, class... Counts>

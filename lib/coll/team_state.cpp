@@ -5,8 +5,21 @@
 
 namespace colane::coll {
 
-team_state::team_state(core::endpoint& home, std::vector<int> members, std::shared_ptr<job_context> job)
-    : group(home, std::move(members)), job_(std::move(job)) {}
+void team_state::begin_life(core::group_key key, std::shared_ptr<job_context> job) {
+  job_ = std::move(job);
+  job_->ids.note_use(key);
+  open(key);
+}
+
+// A dormant team lets go of the context that owns it, so that the last live team takes all with it.
+void team_state::released() noexcept {
+  std::unique_ptr<team_state> self(this);
+  const std::shared_ptr<job_context> job = std::move(job_);
+  close();
+  if (!forced_.empty()) choices_ = {};
+  forced_.clear();
+  job->cache.keep(std::move(self));
+}
 
 std::vector<place> team_state::places() const {
   std::vector<place> places(size());

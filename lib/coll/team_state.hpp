@@ -1,14 +1,18 @@
 #pragma once
 
+#include <colane/base/options.hpp>
 #include <colane/coll/algorithm.hpp>
 #include <colane/coll/choose.hpp>
+#include <colane/coll/id_pool.hpp>
 #include <colane/coll/in_flight.hpp>
 #include <colane/coll/kernels.hpp>
 #include <colane/coll/layout.hpp>
 #include <colane/coll/permit.hpp>
 #include <colane/coll/place.hpp>
 #include <colane/coll/plan.hpp>
+#include <colane/coll/team_cache.hpp>
 #include <colane/core/group.hpp>
+#include <colane/sched/mutex.hpp>
 
 #include <array>
 #include <map>
@@ -21,15 +25,31 @@ namespace colane::coll {
 
 /// What all teams of one rank share.
 struct job_context {
+  job_context(shared_places all, const options& settings)
+      : places(std::move(all)),
+        shape{*settings.socket_leaders_from, *settings.host_radix},
+        cache(ids, static_cast<std::size_t>(*settings.team_cache)) {}
+
   shared_places places;
   tree_shape shape;
+  id_pool ids;
+  team_cache cache;
+};
+
+/// The calls that are making teams from one team with one tag.
+struct founding_line {
+  mutex front;
+  std::size_t length = 0;
+  const detail::waiter* caller = nullptr;
 };
 
 /// What the handles of one team share. Its layout and plans are made on first use, and kept.
 class team_state : public core::group {
  public:
-  /// As for `group`; it starts closed.
-  team_state(core::endpoint& home, std::vector<int> members, std::shared_ptr<job_context> job);
+  using group::group;
+
+  /// Opens a new or dormant team under `key`, whose id this rank has taken.
+  void begin_life(core::group_key key, std::shared_ptr<job_context> job);
 
   [[nodiscard]] const std::shared_ptr<job_context>& job() const noexcept { return job_; }
   /// The places of the members, by rank in the team.
@@ -56,6 +76,8 @@ class team_state : public core::group {
   std::unique_ptr<permit>& loan_permit() noexcept { return loan_permit_; }
   in_flight& collectives() noexcept { return collectives_; }
 
+  std::map<std::uint64_t, founding_line>& foundings() noexcept { return foundings_; }
+
   [[nodiscard]] std::string describe(const core::signature& call) const override;
 
  private:
@@ -63,6 +85,8 @@ class team_state : public core::group {
     workload work;
     choice chosen;
   };
+
+  void released() noexcept override;
 
   in_flight collectives_;
   const kernel_table& kernels_ = best_kernels();
@@ -73,6 +97,7 @@ class team_state : public core::group {
   std::optional<plan> ordered_tree_;
   std::array<remembered, collective_count> choices_;
   std::map<collective, choice> forced_;
+  std::map<std::uint64_t, founding_line> foundings_;
 };
 
 }  // namespace colane::coll

@@ -10,10 +10,10 @@ team make_world(core::endpoint& home, shared_places places, const options& setti
   if (*settings.host_radix < 2) {
     throw error(errc::invalid_argument, "host_radix must be at least 2, not " + std::to_string(*settings.host_radix));
   }
-  auto job = std::make_shared<job_context>(
-      job_context{std::move(places), {*settings.socket_leaders_from, *settings.host_radix}});
-  team world(*new team_state(home, {}, std::move(job)));
-  world.members().open(0);
+  auto job = std::make_shared<job_context>(std::move(places), settings);
+  job->ids.take(0);
+  team world(*new team_state(home, {}));
+  world.state().begin_life(0, std::move(job));
   return world;
 }
 

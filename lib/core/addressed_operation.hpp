@@ -15,6 +15,10 @@ namespace colane::core {
 /// Users build operations by the thousand and move them into vectors. A generated move would read many narrow fields
 /// with one wide load, which stalls for longer than a small send takes; hence the packing, and the moves by hand.
 class addressed_operation : public detail::leaf_operation {
+ public:
+  /// For a collective's message between some members only, which the deaths of others need not stop.
+  void use_service_space() noexcept { choices_ |= service; }
+
  protected:
   addressed_operation(group& team, int peer, const operation_options& options, const signature* call) noexcept
       : team_(team), call_(call), tag_(options.tag.value), peer_(peer), choices_(pack(options)) {}
@@ -34,7 +38,10 @@ class addressed_operation : public detail::leaf_operation {
     return field;
   }
 
-  [[nodiscard]] space_id space() const noexcept { return space_of(team_->key(), call_ != nullptr); }
+  [[nodiscard]] space_id space() const noexcept {
+    return space_of(team_->key(), call_ != nullptr, (choices_ & service) != 0);
+  }
+  [[nodiscard]] bool needs_whole_team() const noexcept { return call_ != nullptr && (choices_ & service) == 0; }
   [[nodiscard]] bool has_any_tag() const noexcept { return (choices_ & tag_is_any) != 0; }
   [[nodiscard]] bool names_lane() const noexcept { return (choices_ & lane_is_named) != 0; }
   [[nodiscard]] bool is_high() const noexcept { return (choices_ & high) != 0; }
@@ -55,6 +62,7 @@ class addressed_operation : public detail::leaf_operation {
   static constexpr std::uint32_t high = 4;
   static constexpr std::uint32_t inherits = 8;
   static constexpr std::uint32_t lane_is_high = 16;
+  static constexpr std::uint32_t service = 32;
 
   static constexpr std::uint32_t pack(const operation_options& options) noexcept {
     return (options.tag.any ? tag_is_any : 0) | (options.lane ? lane_is_named : 0) |

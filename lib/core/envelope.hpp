@@ -2,6 +2,7 @@
 
 #include <colane/base/priority.hpp>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace colane::core {
@@ -17,15 +18,20 @@ struct signature {
 
 /// Tells groups apart on the wire. All members use the same key, and no rank has two open groups with one key. The low
 /// `key_id_bits` are an id that may be used again, but only in a greater key than any member has closed it with.
-/// Messages are shortest under keys below 16,384. The world's is 0.
+/// Messages are shortest under keys below 8,192. The world's is 0.
 using group_key = std::uint64_t;
 inline constexpr unsigned key_id_bits = 13;
 
-/// Each group has two matching spaces, one for messages and one for collectives. They have separate credit.
+constexpr std::size_t id_of(group_key key) { return key & ((group_key{1} << key_id_bits) - 1); }
+
+/// Each group has a matching space for messages, one for collectives, and one for the library's own service
+/// collectives.
 using space_id = std::uint64_t;
 
-constexpr space_id space_of(group_key key, bool collective) { return key << 1 | (collective ? 1 : 0); }
-constexpr group_key key_of(space_id space) { return space >> 1; }
+constexpr space_id space_of(group_key key, bool collective, bool service = false) {
+  return key << 2 | (service ? 2 : 0) | (collective ? 1 : 0);
+}
+constexpr group_key key_of(space_id space) { return space >> 2; }
 constexpr bool is_collective(space_id space) { return (space & 1) != 0; }
 
 /// What a message is matched by. With wildcards, it is the pattern of a receive; an ignored field is zero.

@@ -47,6 +47,8 @@ class group {
   /// The inverse of `world_rank`; `no_peer` for a stranger.
   [[nodiscard]] int rank_of(int world_rank) const noexcept;
   [[nodiscard]] std::vector<int> world_ranks() const;
+  /// As given to the constructor.
+  [[nodiscard]] const std::vector<int>& listed_members() const noexcept { return members_; }
 
   /// Fails all that is pending on the group before its commit point, and all that starts later, on every member: with
   /// `cause` if that is `peer_failed`, else with `revoked` quoting it. Local and bounded; only the first call counts.

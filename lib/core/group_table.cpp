@@ -22,8 +22,6 @@ struct revocation_notice {
   std::int32_t peer;
 };
 
-group_key id_of(group_key key) { return key & ((group_key{1} << key_id_bits) - 1); }
-
 std::vector<std::byte> notice_of(const group& revoked, const error& failure) {
   const std::string_view text = std::string_view(failure.text()).substr(0, longest_cause);
   std::vector<std::byte> notice(sizeof(revocation_notice) + text.size());

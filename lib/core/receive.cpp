@@ -68,7 +68,7 @@ std::exception_ptr receive_operation::doom() const noexcept {
   const group& team = *team_;
   const bool from_anyone = key.ignores(envelope::ignores_source);
   if (team.revocation()) return team.revocation();
-  if ((from_anyone || call_ != nullptr) && team.first_death()) return team.first_death();
+  if ((from_anyone || needs_whole_team()) && team.first_death()) return team.first_death();
   if (!from_anyone) return team.home().has_lost(key.source) ? team.home().loss_of(key.source) : nullptr;
   if (!team.deserted()) return nullptr;
   return detail::make_failure(errc::peer_closed, "every other member of the team has finished",

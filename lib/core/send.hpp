@@ -63,7 +63,7 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
   bool ends_at_once();
   /// Why the send must not go on, if so, apart from the loss of its peer.
   [[nodiscard]] const std::exception_ptr& doom() const noexcept {
-    return call_ == nullptr || team_->revocation() ? team_->revocation() : team_->first_death();
+    return !needs_whole_team() || team_->revocation() ? team_->revocation() : team_->first_death();
   }
 
   [[nodiscard]] std::uint64_t tag() const noexcept { return tag_; }

@@ -57,6 +57,7 @@ colane_library(
         "failure_test",
         "promises_test",
         "property_test",
+        "teams_test",
     ]
 ]
 

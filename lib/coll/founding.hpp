@@ -1,0 +1,15 @@
+#pragma once
+
+#include <colane/coll/team.hpp>
+#include <colane/sched/task.hpp>
+
+#include <cstdint>
+#include <vector>
+
+namespace colane::coll {
+
+/// Has `world_ranks`, all members of `parent`, agree on a team of theirs: a dormant one if all still have it, else a
+/// new one. Calls with one `tag` take turns in start order.
+task<team> found_team(team parent, std::vector<int> world_ranks, std::uint64_t tag, const detail::waiter* caller);
+
+}  // namespace colane::coll
