@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 
 // A process that no longer listens may have left in good order, with word of that still on its way.
 constexpr auto benefit_of_the_doubt = 400ms;
+constexpr auto wait_for_answers = 10ms;
+constexpr int most_waits_for_answers = 200;  // a stopped neighbour gives none
 constexpr auto time_to_be_dialled = 200ms;
 constexpr auto repair_batch = 1ms;
 constexpr auto notice_lifetime = 60s;
@@ -76,6 +78,8 @@ void watch::hear(place from, const blob& body) {
       return spread(std::move(item), serial, &*from);
     }
     case word::caught_up: from->caught_up = true; return;
+    case word::question: return from->line->send(encode(word::answer));
+    case word::answer: --from->unanswered; return;
     case word::leaving:
       if (!leaving_) from->line->send(encode(word::noted));
       return;
@@ -181,10 +185,23 @@ void watch::on_dialled(int index, dialled result) {
   // The word that would clear it may be held by a process that only a way around it reaches.
   bypassed_[index] = true;
   repair_in(repair_batch);
-  const auto accuse = [this, index, silent = result.host_is_silent, tried = result.tried] {
-    if (!leaving_) declare_dead(index, silent, "it cannot be reached at " + tried);
+  const auto ask_around = [this, index, silent = result.host_is_silent, tried = result.tried] {
+    for (connection& each : connections_) {
+      ++each.unanswered;
+      each.line->send(encode(word::question));
+    }
+    accuse(index, silent, "it cannot be reached at " + tried, 0);
   };
-  suspicions_.try_emplace(index, loop_).first->second.set(benefit_of_the_doubt, accuse);
+  suspicions_.try_emplace(index, loop_).first->second.set(benefit_of_the_doubt, ask_around);
+}
+
+// On a busy machine time alone proves nothing. A neighbour's answer comes after all the news that it had.
+void watch::accuse(int index, bool whole_host, const std::string& how, int waits) {
+  if (leaving_) return;
+  const auto has_spoken = [](const connection& each) { return each.caught_up && each.unanswered == 0; };
+  const bool heard_all = dialling_.empty() && !repair_is_near_ && std::ranges::all_of(connections_, has_spoken);
+  if (heard_all || waits == most_waits_for_answers) return declare_dead(index, whole_host, how);
+  suspicions_.at(index).set(wait_for_answers, [=, this] { accuse(index, whole_host, how, waits + 1); });
 }
 
 void watch::leave(callback then) {

@@ -26,12 +26,13 @@ class watch {
   void leave(callback then);
 
  private:
-  enum class word : std::uint8_t { news, caught_up, leaving, noted };
+  enum class word : std::uint8_t { news, caught_up, leaving, noted, question, answer };
 
   struct connection {
     int index;
     std::unique_ptr<channel> line;
     bool caught_up = false;
+    int unanswered = 0;
   };
   using place = std::list<connection>::iterator;
 
@@ -50,6 +51,7 @@ class watch {
   void repair_in(clock::duration delay);
   void repair(int below);
   void on_dialled(int index, dialled result);
+  void accuse(int index, bool whole_host, const std::string& how, int waits);
   void try_to_leave();
 
   service& loop_;
