@@ -1,3 +1,4 @@
+#include <colane/coll/block_counts.hpp>
 #include <colane/coll/execution.hpp>
 #include <colane/coll/loan.hpp>
 #include <colane/coll/team_state.hpp>
