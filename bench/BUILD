@@ -6,6 +6,7 @@ SUITES = [
     "collectives",
     "lanes",
     "p2p",
+    "teams",
     "urgent_allreduce",
 ]
 

@@ -81,6 +81,15 @@ suite collectives_suite() {
   return result;
 }
 
+suite teams_suite() {
+  return {.name = "teams",
+          .summary =
+              "Time to make and release a team; a split reverses the ranks.\n"
+              "  dup, split          one at a time, so that colane revives it from its cache\n"
+              "  dup_new, split_new  256 are held at a time, so that nearly all are built anew",
+          .cases = {{"dup", {}}, {"dup_new", {}}, {"split", {}}, {"split_new", {}}}};
+}
+
 void check_ranks(const suite& definition, int ranks) {
   if (definition.pairwise && ranks < 2) {
     throw std::invalid_argument(std::string(definition.name) + " needs at least two ranks");

@@ -73,6 +73,10 @@ suite p2p_suite();
 suite allreduce_suite();
 suite urgent_allreduce_suite();
 suite collectives_suite();
+suite teams_suite();
+
+/// How many teams the `teams` suite holds at a time.
+constexpr std::size_t teams_held(bool builds_anew) { return builds_anew ? 256 : 1; }
 
 /// The other end of a pairwise case for `rank`, or -1 if it takes no part.
 inline int partner_of(int rank, int ranks) {

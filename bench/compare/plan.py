@@ -81,7 +81,11 @@ TABLES = {
     ),
     "collectives": Table(
         "Collectives in shared memory",
-        [Job("urgent_allreduce", 100, collective=True), Job("collectives", 10, collective=True)],
+        [
+            Job("urgent_allreduce", 100, collective=True),
+            Job("collectives", 10, collective=True),
+            Job("teams", 20),
+        ],
     ),
 }
 
