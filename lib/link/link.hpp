@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -39,6 +40,14 @@ struct batch_room {
   std::byte* end = nullptr;
 };
 
+/// What an adapter does to an aligned 64-bit word: it adds `operand`, or if it `compares`, stores that in place of
+/// `expected`.
+struct atomic_request {
+  bool compares = false;
+  std::uint64_t operand = 0;
+  std::uint64_t expected = 0;
+};
+
 /// The core's end of a link. A transport calls it from its `poll`, from a descriptor watcher or from `drain`, and
 /// `on_settled` and `on_broken` also from `flush`. From inside these the core may reserve, commit, post and write, but
 /// does not flush, sever or destroy a link, and runs no user code.
@@ -66,7 +75,9 @@ class link {
  public:
   struct limits {
     std::size_t max_frame = 0;  ///< The largest payload of `reserve`; at least 1024, and the same at both ends.
-    bool maps = false;          ///< `map` works.
+    bool maps = false;          ///< `map` and `map_for_good` work.
+    bool reads = false;         ///< `read` and `confirm` work.
+    bool atomics = false;       ///< `atomic` works too.
   };
 
   explicit link(limits stated) noexcept : limits_(stated) {}
@@ -102,6 +113,20 @@ class link {
   virtual std::byte* map(remote_key /*memory*/, std::size_t /*size*/) noexcept { return nullptr; }
   virtual void unmap() noexcept {}
 
+  /// Like `expose`, for a whole region of the shared heap, which the peer may also `read` and change by `atomic`.
+  virtual std::optional<remote_key> expose_region(const_bytes region) noexcept { return expose(region); }
+  /// Like `map`, but the address is good for as long as it is held, and the peer's `sever` does not end its use.
+  virtual std::shared_ptr<std::byte> map_for_good(remote_key /*memory*/, std::size_t /*size*/) noexcept { return {}; }
+  /// Fills the start of `room`, which may be any memory, from what the peer exposed, by the time the ticket settles.
+  virtual posted read(remote_key /*source*/, bytes /*room*/) noexcept { return {}; }
+  /// Takes effect after earlier writes. It is atomic only with those that go through the same adapter of the peer.
+  /// `previous` has the word's old value once the ticket settles.
+  virtual posted atomic(remote_key /*word*/, const atomic_request& /*asked*/, std::uint64_t& /*previous*/) noexcept {
+    return {};
+  }
+  /// Straight after a `write`: a ticket that settles when that is in the peer's memory.
+  virtual ticket confirm() noexcept { return 0; }
+
  protected:
   ~link() = default;
 
@@ -124,6 +149,8 @@ class link_pair {
   virtual bool sever(bool peer_is_gone) noexcept = 0;
   /// Whether the peer is between a `map` and its `unmap`. If not, its next `map` sees our earlier seq_cst stores.
   [[nodiscard]] virtual bool peer_is_mapping() const noexcept { return false; }
+  /// Optional: a working pair from this rank to its own exposed memory, through the same adapter. It carries no frames.
+  virtual std::unique_ptr<link_pair> loopback() noexcept { return nullptr; }
 };
 
 }  // namespace colane::links

@@ -45,6 +45,9 @@ class lane_link final : public links::link {
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
   std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
   void unmap() noexcept override { own_.touches_peer.store(0, std::memory_order_release); }
+  std::shared_ptr<std::byte> map_for_good(links::remote_key memory, std::size_t size) noexcept override {
+    return {far_.heap->shared_from_this(), far_.heap->find(memory, size, heap_window_)};
+  }
 
   // For the hub.
 

@@ -34,7 +34,7 @@ class neighbour {
 };
 
 /// The buffers of a process on this host, as this process sees them. Threads share it.
-class heap_view {
+class heap_view : public std::enable_shared_from_this<heap_view> {
  public:
   explicit heap_view(descriptor file);
 

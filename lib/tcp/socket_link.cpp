@@ -185,7 +185,7 @@ void socket_link::drain() noexcept {
   if (listener_ == nullptr || state_ == state::spent) return;
   deliver(true);
   for (std::size_t left = unread_bytes(socket_.get()); left > 0 && left_to_read_ > 0;) {
-    const std::size_t got = read();
+    const std::size_t got = read_socket();
     deliver(true);
     left -= got == 0 ? left : std::min(left, got);
   }
@@ -197,14 +197,14 @@ bool socket_link::pull() noexcept {
     return true;
   }
   if (!readable_ && state_ == state::open) return false;
-  const std::size_t got = read();
+  const std::size_t got = read_socket();
   deliver(false);
   // Only now, or a long read would leave no time for its frames.
   owner_.note_call(got);
   return got > 0 || state_ != state::open;
 }
 
-std::size_t socket_link::read() noexcept {
+std::size_t socket_link::read_socket() noexcept {
   const reader::reading got = reader_.read_from(socket_.get());
   backlog_ = got.bytes > 0;
   empty_reads_ = got.bytes > 0 ? 0 : empty_reads_ + 1;

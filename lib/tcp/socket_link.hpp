@@ -64,7 +64,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   [[nodiscard]] bool can_push() const noexcept;
 
   bool pull() noexcept;
-  std::size_t read() noexcept;
+  std::size_t read_socket() noexcept;
   void deliver(bool whole_backlog) noexcept;
   void stop_reading(std::string reason) noexcept;
   void await_input() noexcept;

@@ -44,7 +44,10 @@ adapter::adapter(detail::reactor& system, port chosen)
       domain_(made(ibv_alloc_pd(context()), "cannot make a protection domain")),
       events_(system, context()->async_fd, *this) {}
 
-adapter::~adapter() { links::shared_heap::detach(this); }
+adapter::~adapter() {
+  links::shared_heap::detach(this);
+  links::shared_heap::detach(&domain_);
+}
 
 handle<ibv_mr> adapter::register_memory(detail::bytes memory, unsigned access) {
   ++counts_.registrations;
@@ -53,11 +56,19 @@ handle<ibv_mr> adapter::register_memory(detail::bytes memory, unsigned access) {
 }
 
 const ibv_mr* adapter::heap_registration(detail::const_bytes memory) noexcept {
-  const auto pin = [this](const links::shared_heap::region& region) -> std::shared_ptr<void> {
+  return kept_registration(memory, this, IBV_ACCESS_REMOTE_WRITE);
+}
+
+const ibv_mr* adapter::window_registration(detail::const_bytes memory) noexcept {
+  return kept_registration(memory, &domain_, remote_access());
+}
+
+const ibv_mr* adapter::kept_registration(detail::const_bytes memory, const void* owner, unsigned access) noexcept {
+  const auto pin = [this, access](const links::shared_heap::region& region) -> std::shared_ptr<void> {
     // A failure is kept too, so that it is not tried again for every slice.
     auto kept = std::make_shared<handle<ibv_mr>>();
     try {
-      *kept = register_memory(region.memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+      *kept = register_memory(region.memory, IBV_ACCESS_LOCAL_WRITE | access);
     } catch (const error& failure) {
       if (!std::exchange(warned_of_copying_, true)) {
         detail::log("verbs copies a buffer of " + kibibytes(region.memory.size()) + " instead: " + failure.text());
@@ -65,7 +76,7 @@ const ibv_mr* adapter::heap_registration(detail::const_bytes memory) noexcept {
     }
     return kept;
   };
-  const auto* const kept = static_cast<handle<ibv_mr>*>(links::shared_heap::attachment(memory, this, pin));
+  const auto* const kept = static_cast<handle<ibv_mr>*>(links::shared_heap::attachment(memory, owner, pin));
   return kept != nullptr ? kept->get() : nullptr;
 }
 

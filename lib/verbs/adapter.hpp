@@ -64,6 +64,13 @@ class adapter final : private detail::descriptor_watcher {
   /// The registration of the shared-heap region that holds `memory`, made on first use and gone with the region. Null
   /// for other memory, or if the region cannot be pinned.
   const ibv_mr* heap_registration(detail::const_bytes memory) noexcept;
+  /// The same, but one that also lets peers read the region and change it atomically.
+  const ibv_mr* window_registration(detail::const_bytes memory) noexcept;
+  [[nodiscard]] bool has_atomics() const noexcept { return port_.device_limits.atomic_cap != IBV_ATOMIC_NONE; }
+  /// All that a peer can be allowed to do through this adapter.
+  [[nodiscard]] unsigned remote_access() const noexcept {
+    return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | (has_atomics() ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+  }
 
   /// `observer` fails if the whole device does.
   void observe(queue_pair_observer& observer) noexcept { observers_.push_back(observer); }
@@ -71,6 +78,7 @@ class adapter final : private detail::descriptor_watcher {
   void await_last_receive(const queue_pair_observer& observer) noexcept;
 
  private:
+  const ibv_mr* kept_registration(detail::const_bytes memory, const void* owner, unsigned access) noexcept;
   void readable() noexcept override;
   void handle_event(const ibv_async_event& event) noexcept;
 

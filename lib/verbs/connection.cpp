@@ -15,10 +15,15 @@ std::string explain(ibv_wc_status status) {
   return std::string("an RDMA request failed: ") + ibv_wc_status_str(status);
 }
 
+std::optional<links::remote_key> key_of(links::const_bytes memory, const ibv_mr* registration) {
+  if (registration == nullptr) return std::nullopt;
+  return links::remote_key{reinterpret_cast<std::uintptr_t>(memory.data()), registration->rkey};
+}
+
 }  // namespace
 
 connection::connection(shared_lane& lane, connection* sibling)
-    : link({.max_frame = max_frame(lane.which())}),
+    : link({.max_frame = max_frame(lane.which()), .reads = true, .atomics = lane.device().has_atomics()}),
       lane_(lane),
       sibling_(sibling),
       pair_(lane, *this, *this),
@@ -86,7 +91,19 @@ links::posted connection::post(std::uint64_t label, links::const_bytes payload, 
 }
 
 links::posted connection::write(links::remote_key target, links::const_bytes source, std::size_t /*total*/) noexcept {
-  const links::posted taken = sending() ? sends_.write(target, source, worth_borrowing(source)) : links::posted{};
+  return note(sending() ? sends_.write(target, source, worth_borrowing(source)) : links::posted{});
+}
+
+links::posted connection::read(links::remote_key source, links::bytes room) noexcept {
+  return note(sending() ? sends_.read(source, room, worth_borrowing(room)) : links::posted{});
+}
+
+links::posted connection::atomic(links::remote_key word, const links::atomic_request& asked,
+                                 std::uint64_t& previous) noexcept {
+  return note(sending() ? sends_.atomic(word, asked, previous) : links::posted{});
+}
+
+links::posted connection::note(links::posted taken) noexcept {
   if (taken.size == 0) note_full();
   last_awaited_ = std::max(last_awaited_, taken.settled_at);
   return taken;
@@ -102,9 +119,11 @@ void connection::drain() noexcept {
 }
 
 std::optional<links::remote_key> connection::expose(links::const_bytes memory) noexcept {
-  const ibv_mr* const registration = lane_.device().heap_registration(memory);
-  if (registration == nullptr) return std::nullopt;
-  return links::remote_key{reinterpret_cast<std::uintptr_t>(memory.data()), registration->rkey};
+  return key_of(memory, lane_.device().heap_registration(memory));
+}
+
+std::optional<links::remote_key> connection::expose_region(links::const_bytes region) noexcept {
+  return key_of(region, lane_.device().window_registration(region));
 }
 
 const ibv_mr* connection::worth_borrowing(links::const_bytes memory) noexcept {

@@ -20,6 +20,7 @@ class connection final : public links::link, private lane_member, private queue_
   connection& operator=(const connection&) = delete;
   ~connection() { close(); }
 
+  [[nodiscard]] shared_lane& lane() const noexcept { return lane_; }
   [[nodiscard]] queue_pair& pair() noexcept { return pair_; }
   [[nodiscard]] const queue_pair& pair() const noexcept { return pair_; }
   /// Null makes it drop what arrives.
@@ -48,6 +49,11 @@ class connection final : public links::link, private lane_member, private queue_
   void drain() noexcept override;
   std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override;
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
+  std::optional<links::remote_key> expose_region(links::const_bytes region) noexcept override;
+  links::posted read(links::remote_key source, links::bytes room) noexcept override;
+  links::posted atomic(links::remote_key word, const links::atomic_request& asked,
+                       std::uint64_t& previous) noexcept override;
+  links::ticket confirm() noexcept override { return last_awaited_ = sends_.mark(); }
 
  private:
   bool received(detail::const_bytes message, std::uint32_t immediate, bool to_the_end) noexcept override;
@@ -57,6 +63,7 @@ class connection final : public links::link, private lane_member, private queue_
 
   [[nodiscard]] bool sending() const noexcept { return failure_.empty() && farewell_ == 0; }
   const ibv_mr* worth_borrowing(links::const_bytes memory) noexcept;
+  links::posted note(links::posted taken) noexcept;
   bool deliver(detail::const_bytes message, bool to_the_end) noexcept;
   void return_credits() noexcept;
   void note_full() noexcept;

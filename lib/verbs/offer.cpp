@@ -69,6 +69,14 @@ class offer final : public links::link_offer {
     return true;
   }
 
+  std::unique_ptr<links::link_pair> loopback() noexcept override try {
+    auto made = std::make_unique<offer>(normal_.lane(), high_.lane(), markings_);
+    made->join(made->introduce());
+    return made;
+  } catch (const error&) {
+    return nullptr;
+  }
+
  private:
   void check_probe() noexcept {
     std::string failure = !high_.failure().empty() ? high_.failure() : normal_.failure();

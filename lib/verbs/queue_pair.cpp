@@ -12,6 +12,7 @@ constexpr std::uint8_t ack_timeout = 18;  // 1.07 s
 constexpr std::uint8_t retries = 6;       // Soft-RoCE takes 7 for no limit
 constexpr std::uint8_t retry_forever = 7;
 constexpr std::uint8_t not_ready_delay = 12;  // 0.64 ms
+constexpr int most_reads_at_once = 16;
 constexpr std::uint32_t packet_number_mask = 0xffffff;
 
 void check_compatible(const port_address& ours, const port_address& theirs) {
@@ -42,7 +43,9 @@ port_address port_address::of(const port& local) {
           .gid_type = local.gid.gid_type,
           .lid = local.state.lid,
           .mtu = static_cast<std::uint8_t>(local.state.active_mtu),
-          .needs_global_route = local.is_roce() || (local.state.flags & IBV_QPF_GRH_REQUIRED) != 0};
+          .needs_global_route = local.is_roce() || (local.state.flags & IBV_QPF_GRH_REQUIRED) != 0,
+          .reads_at_once = static_cast<std::uint32_t>(std::min(
+              {most_reads_at_once, local.device_limits.max_qp_rd_atom, local.device_limits.max_qp_init_rd_atom}))};
 }
 
 std::string port_address::describe() const { return verbs::describe(std::bit_cast<ibv_gid>(gid), gid_type); }
@@ -65,8 +68,9 @@ queue_pair::queue_pair(shared_lane& lane, lane_member& member, queue_pair_observ
   pair_ = made(created, "cannot make a queue pair");
   address_ = {pair_->qp_num, std::random_device()() & packet_number_mask};
 
-  ibv_qp_attr initial{
-      .qp_state = IBV_QPS_INIT, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .port_num = lane.device().where().number};
+  ibv_qp_attr initial{.qp_state = IBV_QPS_INIT,
+                      .qp_access_flags = lane.device().remote_access(),
+                      .port_num = lane.device().where().number};
   modify(initial, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, "cannot initialise a queue pair");
   lane.add(address_.number, member);
   lane.device().observe(observer);
@@ -76,13 +80,14 @@ void queue_pair::connect(const port_address& remote, queue_pair_address theirs, 
   const port& local = lane_.device().where();
   check_compatible(port_address::of(local), remote);
   const std::string action = local.name() + " cannot connect to " + remote.describe();
+  const auto reads = static_cast<std::uint8_t>(std::min(port_address::of(local).reads_at_once, remote.reads_at_once));
 
   ibv_qp_attr receiving{.qp_state = IBV_QPS_RTR,
                         .path_mtu = static_cast<ibv_mtu>(std::min<int>(local.state.active_mtu, remote.mtu)),
                         .rq_psn = theirs.first_packet,
                         .dest_qp_num = theirs.number,
                         .ah_attr = route(local, remote, marking),
-                        .max_dest_rd_atomic = 1,
+                        .max_dest_rd_atomic = reads,
                         .min_rnr_timer = not_ready_delay};
   modify(
       receiving,
@@ -93,7 +98,7 @@ void queue_pair::connect(const port_address& remote, queue_pair_address theirs, 
   // A rank that computes for long is not dead, so a full receive queue is tried for ever.
   ibv_qp_attr sending{.qp_state = IBV_QPS_RTS,
                       .sq_psn = address_.first_packet,
-                      .max_rd_atomic = 1,
+                      .max_rd_atomic = reads,
                       .timeout = ack_timeout,
                       .retry_cnt = retries,
                       .rnr_retry = retry_forever};

@@ -16,6 +16,7 @@ struct port_address {
   std::uint16_t lid = 0;
   std::uint8_t mtu = 0;
   std::uint8_t needs_global_route = 0;
+  std::uint32_t reads_at_once = 0;  ///< Reads and atomics that one queue pair can have under way, in each direction.
 
   static port_address of(const port& local);
   [[nodiscard]] std::string describe() const;

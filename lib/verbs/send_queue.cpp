@@ -46,18 +46,49 @@ links::ticket send_queue::send(links::frame_header header, detail::const_bytes p
 
 links::posted send_queue::write(links::remote_key target, detail::const_bytes source,
                                 const ibv_mr* registration) noexcept {
+  request* const added = add_remote(IBV_WR_RDMA_WRITE, target, source, registration);
+  if (added == nullptr) return {};
+  if (registration == nullptr) detail::copy_bytes(cursor() - added->size(), source.first(added->size()));
+  return {added->size(), registration == nullptr ? 0 : queued_};
+}
+
+links::posted send_queue::read(links::remote_key source, detail::bytes room, const ibv_mr* registration) noexcept {
+  return fetch(add_remote(IBV_WR_RDMA_READ, source, room, registration), room.data());
+}
+
+links::posted send_queue::atomic(links::remote_key word, const links::atomic_request& asked,
+                                 std::uint64_t& previous) noexcept {
+  // Some adapters want the result's place aligned.
+  can_append_ = false;
+  used_ = detail::round_up(used_, sizeof previous);
+  const detail::bytes room = std::as_writable_bytes(std::span(&previous, 1));
+  request* const added =
+      add_remote(asked.compares ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD, word, room, nullptr);
+  if (added == nullptr) return {};
+  added->compare_add = asked.compares ? asked.expected : asked.operand;
+  added->swap = asked.operand;
+  return fetch(added, room.data());
+}
+
+send_queue::request* send_queue::add_remote(ibv_wr_opcode opcode, links::remote_key target, detail::const_bytes memory,
+                                            const ibv_mr* registration) noexcept {
   const bool staged = registration == nullptr;
-  source = source.first(std::min(source.size(), staged ? block_size_ - detail::cache_line : window_ / 4));
-  if (!window_allows(source.size()) || !has_slot() || (staged && !find_staging(source.size()))) return {};
-  request& added = add(IBV_WR_RDMA_WRITE);
+  memory = memory.first(std::min(memory.size(), staged ? block_size_ - detail::cache_line : window_ / 4));
+  if (!window_allows(memory.size()) || !has_slot() || (staged && !find_staging(memory.size()))) return nullptr;
+  request& added = add(opcode);
   added.target = target;
   if (staged) {
-    detail::copy_bytes(cursor(), source);
-    stage(added, source.size());
+    stage(added, memory.size());
   } else {
-    borrow(added, source, *registration);
+    borrow(added, memory, *registration);
   }
-  return {source.size(), staged ? 0 : queued_};
+  return &added;
+}
+
+links::posted send_queue::fetch(request* added, std::byte* room) noexcept {
+  if (added == nullptr) return {};
+  if (added->staging != nullptr) added->fetched_for = room;
+  return {added->size(), queued_};
 }
 
 links::ticket send_queue::mark() noexcept {
@@ -140,7 +171,7 @@ int send_queue::flush() noexcept {
 
 void send_queue::describe(links::ticket number, ibv_send_wr& into) noexcept {
   request& next = at(number);
-  const bool is_inline = next.borrowed().length == 0 && next.staged().length <= pair_.max_inline();
+  const bool is_inline = !next.fetches() && next.borrowed().length == 0 && next.staged().length <= pair_.max_inline();
   holds_memory_ |= !is_inline;
   unsignalled_bytes_ += next.size();
   // Only a completion frees slots, window and memory. The first two can wait until much is used; memory cannot, since
@@ -153,8 +184,12 @@ void send_queue::describe(links::ticket number, ibv_send_wr& into) noexcept {
           .num_sge = (next.staged().length != 0 ? 1 : 0) + (next.borrowed().length != 0 ? 1 : 0),
           .opcode = next.immediate != 0 ? IBV_WR_SEND_WITH_IMM : next.opcode};
   into.imm_data = htobe32(next.immediate);
-  into.wr.rdma.remote_addr = next.target.address;
-  into.wr.rdma.rkey = static_cast<std::uint32_t>(next.target.secret);
+  const auto rkey = static_cast<std::uint32_t>(next.target.secret);
+  if (next.fetches() && next.opcode != IBV_WR_RDMA_READ) {
+    into.wr.atomic = {next.target.address, next.compare_add, next.swap, rkey};
+  } else {
+    into.wr.rdma = {next.target.address, rkey};
+  }
   if (is_inline && into.num_sge != 0) {
     into.send_flags |= IBV_SEND_INLINE;
     ++counts_.inline_requests;
@@ -171,6 +206,9 @@ void send_queue::describe(links::ticket number, ibv_send_wr& into) noexcept {
 void send_queue::acknowledge(links::ticket number) noexcept {
   while (acknowledged_ < number) {
     request& done = at(++acknowledged_);
+    if (done.fetched_for != nullptr) {
+      detail::copy_bytes(done.fetched_for, {reinterpret_cast<const std::byte*>(done.staged().addr), done.size()});
+    }
     in_flight_ -= done.size();
     release(done);
   }
@@ -180,6 +218,7 @@ void send_queue::acknowledge(links::ticket number) noexcept {
 void send_queue::abandon() noexcept {
   posted_ = queued_;
   can_append_ = false;
+  for (request& each : requests_) each.fetched_for = nullptr;
   acknowledge(queued_);
 }
 

@@ -31,6 +31,9 @@ class send_queue {
   links::ticket send(links::frame_header header, detail::const_bytes payload, const ibv_mr& registration) noexcept;
   /// An RDMA write of the start of `source`, which is staged unless it has a `registration`.
   links::posted write(links::remote_key target, detail::const_bytes source, const ibv_mr* registration) noexcept;
+  /// An RDMA read into the start of `room`, by way of staging memory unless that has a `registration`.
+  links::posted read(links::remote_key source, detail::bytes room, const ibv_mr* registration) noexcept;
+  links::posted atomic(links::remote_key word, const links::atomic_request& asked, std::uint64_t& previous) noexcept;
   /// The number of a request that is signalled and follows all others; a write of no bytes if there is none.
   links::ticket mark() noexcept;
   links::ticket say_severed() noexcept;
@@ -57,7 +60,11 @@ class send_queue {
     block* staging = nullptr;
     std::array<ibv_sge, 2> pieces{};
     links::remote_key target;
+    std::uint64_t compare_add = 0;
+    std::uint64_t swap = 0;
+    std::byte* fetched_for = nullptr;  // where the staged bytes go once they have arrived
 
+    [[nodiscard]] bool fetches() const noexcept { return opcode != IBV_WR_SEND && opcode != IBV_WR_RDMA_WRITE; }
     ibv_sge& staged() noexcept { return pieces[0]; }
     ibv_sge& borrowed() noexcept { return pieces[1]; }
     [[nodiscard]] std::size_t size() const noexcept { return pieces[0].length + pieces[1].length; }
@@ -72,6 +79,9 @@ class send_queue {
 
   bool find_staging(std::size_t size) noexcept;
   request& add(ibv_wr_opcode opcode) noexcept;
+  request* add_remote(ibv_wr_opcode opcode, links::remote_key target, detail::const_bytes memory,
+                      const ibv_mr* registration) noexcept;
+  links::posted fetch(request* added, std::byte* room) noexcept;
   request& add_message() noexcept;
   void stage(request& into, std::size_t size) noexcept;
   void borrow(request& into, detail::const_bytes memory, const ibv_mr& registration) noexcept;

@@ -14,6 +14,7 @@ conditions conditions::drawn_from(std::uint64_t seed) {
   drawn.borrows = (seed & 2) != 0;
   drawn.writes = (seed & 4) != 0;
   drawn.maps = drawn.writes && !drawn.borrows && (!drawn.tickets || random.one_in(2));
+  drawn.reads = drawn.writes && drawn.borrows;
   drawn.hangs_up = random.one_in(2);
   drawn.false_starts = random.one_in(4);
   return drawn;
@@ -24,8 +25,8 @@ std::string conditions::describe() const {
   return "delay " + to_string(delay.normal.count()) + " ns normal, " + to_string(delay.high.count()) + " ns high, " +
          to_string(control_delay.count()) + " ns control; frames of " + to_string(max_frame) + ", capacity " +
          to_string(capacity) + (tickets ? ", tickets" : "") + (borrows ? ", borrows" : "") +
-         (writes ? ", writes" : "") + (maps ? ", maps" : "") + (hangs_up ? ", hangs up" : "") +
-         (false_starts ? ", false starts" : "");
+         (writes ? ", writes" : "") + (maps ? ", maps" : "") + (reads ? ", reads" : "") +
+         (hangs_up ? ", hangs up" : "") + (false_starts ? ", false starts" : "");
 }
 
 }  // namespace colane::sim

@@ -26,6 +26,8 @@ struct conditions {
   bool writes = false;
   /// With `writes`: it can also be mapped.
   bool maps = false;
+  /// With `writes` and `borrows`: an adapter also reads it, and changes it atomically.
+  bool reads = false;
   /// Whether a link breaks when its other end dies or is destroyed. It always does with `tickets` or `borrows`.
   bool hangs_up = false;
   /// Link set-up first joins a pair that the peer cannot join.

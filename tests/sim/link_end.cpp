@@ -12,7 +12,13 @@ using links::frame_header;
 using links::ticket;
 
 link_end::link_end(transport& home, priority lane, int peer)
-    : link({.max_frame = home.network_.max_frame, .maps = home.network_.maps}), home_(home), lane_(lane), peer_(peer) {}
+    : link({.max_frame = home.network_.max_frame,
+            .maps = home.network_.maps,
+            .reads = home.network_.reads,
+            .atomics = home.network_.reads}),
+      home_(home),
+      lane_(lane),
+      peer_(peer) {}
 
 template <class Call>
 void link_end::tell(Call call) {
@@ -93,6 +99,41 @@ std::byte* link_end::map(links::remote_key memory, std::size_t size) noexcept {
   return address;
 }
 
+std::shared_ptr<std::byte> link_end::map_for_good(links::remote_key memory, std::size_t size) noexcept {
+  home_.require(network().maps, "only a link that says so is asked to map");
+  return {std::shared_ptr<void>(), address_of(memory, size)};
+}
+
+links::posted link_end::read(links::remote_key source, links::bytes room) noexcept {
+  return fetch(source, room.first(std::min(room.size(), abilities().max_frame * 2)), std::nullopt);
+}
+
+links::posted link_end::atomic(links::remote_key word, const links::atomic_request& asked,
+                               std::uint64_t& previous) noexcept {
+  home_.require(word.address % sizeof previous == 0, "the word of an atomic is aligned");
+  return fetch(word, std::as_writable_bytes(std::span(&previous, 1)), asked);
+}
+
+links::posted link_end::fetch(links::remote_key source, links::bytes room,
+                              std::optional<links::atomic_request> change) {
+  home_.require(network().reads, "only a link that says so is asked to read");
+  std::byte* const address = address_of(source, room.size());
+  if (address == nullptr || !has_room(room.size())) return {};
+  return {room.size(), queue({.what = parcel::kind::fetch,
+                              .content = std::vector<std::byte>(room.size()),
+                              .target = address,
+                              .room = room.data(),
+                              .change = change})};
+}
+
+void link_end::land_fetch(const parcel& landed) {
+  detail::copy_bytes(landed.room, {landed.target, landed.content.size()});
+  if (!landed.change) return;
+  const auto held = detail::load<std::uint64_t>(landed.target);
+  if (!landed.change->compares) detail::store(landed.target, held + landed.change->operand);
+  if (landed.change->compares && held == landed.change->expected) detail::store(landed.target, landed.change->operand);
+}
+
 ticket link_end::queue(parcel next) {
   if (next.what == parcel::kind::frame) {
     const std::uint64_t word = next.header.word();
@@ -149,6 +190,7 @@ void link_end::land() {
     home_.require(same, "borrowed memory stays as it is until its ticket settles");
   }
   if (landed.what == parcel::kind::write) detail::copy_bytes(landed.target, landed.content);
+  if (landed.what == parcel::kind::fetch) land_fetch(landed);
   // A frame holds its room until the peer polls; all else is the adapter's work.
   const bool needs_poll = landed.what == parcel::kind::frame || landed.what == parcel::kind::hang_up;
   if (landed.mark != 0) acknowledge(needs_poll ? 0 : landed.weight(), landed.mark, home_.time_.now());

@@ -32,6 +32,11 @@ class link_end final : public links::link {
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
   std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
   void unmap() noexcept override { --home_.mappings_; }
+  std::shared_ptr<std::byte> map_for_good(links::remote_key memory, std::size_t size) noexcept override;
+  links::posted read(links::remote_key source, links::bytes room) noexcept override;
+  links::posted atomic(links::remote_key word, const links::atomic_request& asked,
+                       std::uint64_t& previous) noexcept override;
+  links::ticket confirm() noexcept override { return issued_; }
 
   void join(link_end& other) { other_ = &other; }
   void listen(links::link_listener& listener);
@@ -46,17 +51,19 @@ class link_end final : public links::link {
 
  private:
   struct parcel {
-    enum class kind : std::uint8_t { frame, write, finish, hang_up };
+    enum class kind : std::uint8_t { frame, write, fetch, finish, hang_up };
 
     kind what = kind::frame;
     links::frame_header header{};
     std::vector<std::byte> content{};
     const std::byte* lent = nullptr;  // must still equal `content` when the parcel lands
     std::byte* target = nullptr;
+    std::byte* room = nullptr;  // for what a fetch finds at its target
+    std::optional<links::atomic_request> change{};
     links::ticket mark = 0;
 
     [[nodiscard]] std::size_t weight() const { return content.size() + sizeof header; }
-    [[nodiscard]] bool settles_on_landing() const { return lent != nullptr || what == kind::finish; }
+    [[nodiscard]] bool settles_on_landing() const { return lent != nullptr || room != nullptr || what == kind::finish; }
   };
 
   [[nodiscard]] const conditions& network() const { return home_.network_; }
@@ -69,6 +76,8 @@ class link_end final : public links::link {
   void launch_flushed();
   void launch(parcel next);
   void land();
+  links::posted fetch(links::remote_key source, links::bytes room, std::optional<links::atomic_request> change);
+  static void land_fetch(const parcel& landed);
   void acknowledge(std::size_t weight, links::ticket mark, time_point from);
   void deliver();
   void report_settled();

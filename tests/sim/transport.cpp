@@ -7,7 +7,8 @@ namespace {
 
 class end_pair final : public links::link_pair {
  public:
-  end_pair(per_lane<link_end*> ends, std::uint64_t refusals) : ends_(ends), refusals_(refusals) {}
+  end_pair(transport& home, per_lane<link_end*> ends, std::uint64_t refusals)
+      : home_(home), ends_(ends), refusals_(refusals) {}
   end_pair(const end_pair&) = delete;
   end_pair& operator=(const end_pair&) = delete;
 
@@ -34,7 +35,10 @@ class end_pair final : public links::link_pair {
     return true;
   }
 
+  std::unique_ptr<links::link_pair> loopback() noexcept override { return home_.loopback(); }
+
  private:
+  transport& home_;
   per_lane<link_end*> ends_;
   std::uint64_t refusals_;  // how often `sever` has yet to say that memory may still be touched
 };
@@ -56,7 +60,7 @@ per_lane<link_end*> transport::make_ends(int peer) {
 }
 
 transport::pair_ptr transport::pair_of(per_lane<link_end*> ends) {
-  return std::make_unique<end_pair>(ends, network_.borrows || network_.writes ? time_.random.below(3) : 0);
+  return std::make_unique<end_pair>(*this, ends, network_.borrows || network_.writes ? time_.random.below(3) : 0);
 }
 
 std::pair<transport::pair_ptr, transport::pair_ptr> transport::pair_with(transport& other) {
@@ -70,6 +74,15 @@ std::pair<transport::pair_ptr, transport::pair_ptr> transport::pair_with(transpo
 }
 
 transport::pair_ptr transport::loose_end() { return pair_of(make_ends(no_peer)); }
+
+transport::pair_ptr transport::loopback() {
+  const per_lane<link_end*> ends = make_ends(rank_);
+  for (const priority lane : lanes) {
+    ends[lane]->join(*ends[lane]);
+    ends[lane]->allow_sending_to(rank_);
+  }
+  return pair_of(ends);
+}
 
 void transport::allow_sending(int peer) {
   ++sent_.links;

@@ -38,6 +38,8 @@ class transport final : public detail::event_source {
   std::pair<pair_ptr, pair_ptr> pair_with(transport& other);
   /// A pair that leads nowhere.
   pair_ptr loose_end();
+  /// A pair whose other end is itself.
+  pair_ptr loopback();
   /// The core has heard `on_linked` for `peer`.
   void allow_sending(int peer);
   /// The rank has died: its links carry nothing more, in either direction.
