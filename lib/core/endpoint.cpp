@@ -2,6 +2,7 @@
 #include <colane/core/group_table.hpp>
 #include <colane/core/matcher.hpp>
 #include <colane/core/peer.hpp>
+#include <colane/core/remote_table.hpp>
 #include <colane/core/self_link.hpp>
 
 #include <fmt/format.h>
@@ -36,9 +37,10 @@ endpoint::endpoint(detail::scheduler& sched, links::connector& connector, int ra
       groups_(std::make_unique<group_table>(*this)),
       matcher_(std::make_unique<matcher>(*this)),
       peers_(static_cast<std::size_t>(size)),
-      lost_(static_cast<std::size_t>(size)) {}
+      lost_(static_cast<std::size_t>(size)),
+      exposed_(std::make_unique<remote_table>(*this)) {}
 
-endpoint::~endpoint() = default;
+endpoint::~endpoint() { exposed_->end(); }
 
 task<> endpoint::close() {
   closing_ = true;

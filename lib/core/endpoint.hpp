@@ -17,6 +17,7 @@ namespace colane::core {
 class group_table;
 class matcher;
 class peer;
+class remote_table;
 
 /// Bounds on what peers can make a rank hold. Both ends of a link must use the same.
 struct endpoint_limits {
@@ -66,6 +67,7 @@ class endpoint final : public links::connector_listener {
   }
   [[nodiscard]] matcher& matching() const noexcept { return *matcher_; }
   [[nodiscard]] group_table& groups() const noexcept { return *groups_; }
+  [[nodiscard]] remote_table& exposed() const noexcept { return *exposed_; }
   /// Ends every pending operation, before its commit point, that a loss or a revocation has doomed.
   void fail_doomed() noexcept;
   /// Takes note that a peer has ended, once all that it sent has been delivered.
@@ -96,6 +98,7 @@ class endpoint final : public links::connector_listener {
   std::vector<bool> lost_;
   std::map<int, std::exception_ptr> deaths_;
   linger* linger_ = nullptr;
+  std::unique_ptr<remote_table> exposed_;
 };
 
 }  // namespace colane::core

@@ -2,6 +2,7 @@
 #include <colane/core/lane_end.hpp>
 #include <colane/core/matcher.hpp>
 #include <colane/core/peer.hpp>
+#include <colane/core/remote_access.hpp>
 
 namespace colane::core {
 namespace {
@@ -41,6 +42,13 @@ lane_end::lane_end(endpoint& owner, peer& other, int its_world_rank, priority wh
       uploads(*this),
       downloads(*this) {}
 
+lane_end::~lane_end() = default;
+
+remote_access& lane_end::one_sided() {
+  if (!one_sided_) one_sided_ = std::make_unique<remote_access>(*this);
+  return *one_sided_;
+}
+
 void lane_end::open() noexcept {
   sends.open(link_->abilities().max_frame);
   writer.open(*link_);
@@ -56,6 +64,7 @@ void lane_end::fail_committed(const std::exception_ptr& failure) noexcept {
   writer.fail_dependants(failure);
   uploads.fail_all(failure);
   downloads.fail_all(failure);
+  if (one_sided_) one_sided_->fail_all(failure);
 }
 
 void lane_end::needs_link() { peer_.connect(); }
@@ -125,6 +134,7 @@ void lane_end::on_announcement(links::frame_header header, const wire::announcem
 
 void lane_end::on_control(links::frame_header header, const std::byte* payload) noexcept {
   const std::uint64_t argument = wire::argument_of(header);
+  if (wire::is_one_sided(wire::kind_of(header)) && home.limits().trusted) return one_sided().on_frame(header, payload);
   sched.charge();
   if (control_size(wire::kind_of(header)) != header.size()) return reject("it sent a malformed frame");
   switch (wire::kind_of(header)) {
@@ -148,6 +158,7 @@ std::byte* lane_end::destination_of(links::frame_header header) noexcept {
 
 void lane_end::on_settled(links::ticket reached) noexcept {
   writer.on_settled(reached);
+  if (one_sided_) one_sided_->on_settled();
   if (said_goodbye_) home.linger_progressed();
   if (heard_goodbye_) peer_.review();
 }
@@ -164,13 +175,15 @@ void lane_end::pump() noexcept {
   writer.pump();
   ledger.pump();
   // Each part comes first in turn, so that none can starve the others.
-  constexpr unsigned parts = 3;
+  constexpr unsigned parts = 4;
   for (unsigned i = 0; i < parts && sched.turn_left(); ++i) {
     last_pumped_ = static_cast<std::uint8_t>((last_pumped_ + 1) % parts);
     switch (last_pumped_) {
       case 0: sends.pump(); break;
       case 1: uploads.pump(); break;
-      default: downloads.pump(); break;
+      case 2: downloads.pump(); break;
+      default:
+        if (one_sided_) one_sided_->pump();
     }
   }
   if (!sched.turn_left()) writer.wake();

@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -18,11 +19,15 @@ namespace colane::core {
 
 class endpoint;
 class peer;
+class remote_access;
 
 /// This rank's end of one lane to one peer. It checks each frame that arrives, and hands it to the part that it is for.
 class lane_end final : public links::link_listener {
  public:
   lane_end(endpoint& owner, peer& other, int its_world_rank, priority which);
+  lane_end(const lane_end&) = delete;
+  lane_end& operator=(const lane_end&) = delete;
+  ~lane_end();
 
   /// Frames may arrive on `joined` from now on.
   void join(links::link& joined) noexcept {
@@ -36,6 +41,9 @@ class lane_end final : public links::link_listener {
   /// Fails all that is past its commit point. The link must be severed.
   void fail_committed(const std::exception_ptr& failure) noexcept;
   [[nodiscard]] links::link& link() const noexcept { return *link_; }
+
+  /// The one-sided part, made on first use.
+  remote_access& one_sided();
 
   /// A send has had to wait, perhaps because there is no link yet.
   void needs_link();
@@ -76,6 +84,7 @@ class lane_end final : public links::link_listener {
   std::optional<links::ticket> finished_at_;
   peer& peer_;
   links::link* link_ = nullptr;
+  std::unique_ptr<remote_access> one_sided_;
   detail::member_step<lane_end, &lane_end::pump> pump_{*this};
 
  public:

@@ -1,6 +1,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/group_table.hpp>
 #include <colane/core/peer.hpp>
+#include <colane/core/remote_table.hpp>
 
 #include <fmt/format.h>
 
@@ -114,6 +115,7 @@ void peer::sever() noexcept {
   if (pair_ && !pair_->sever(gone_)) return home_.sched().timers().add(*this, home_.sched().now() + sever_interval);
   for (const priority which : lanes) lane(which).fail_committed(home_.loss_of(world_rank_));
   pair_.reset();
+  home_.exposed().on_severed(world_rank_, gone_);
 }
 
 }  // namespace colane::core

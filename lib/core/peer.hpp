@@ -22,6 +22,8 @@ class peer final : private detail::timer {
   ~peer();
 
   lane_end& lane(priority which) noexcept { return which == priority::high ? high_ : normal_; }
+  /// Once it has joined.
+  [[nodiscard]] links::link_pair& pair() const noexcept { return *pair_; }
 
   /// The link of a lane, if it is up and both ends may map what the other exposes; else null.
   [[nodiscard]] links::link* mapping_link(priority which) const noexcept;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <colane/core/envelope.hpp>
+#include <colane/core/remote_word.hpp>
 #include <colane/link/frame.hpp>
 #include <colane/link/link.hpp>
 
@@ -34,7 +35,19 @@ enum class kind : std::uint8_t {
   want,       ///< -             | want_change
   goodbye,
   notice,  ///< -             | a revocation, as also given to `connector::announce`
+
+  // One-sided access, where the link cannot do it. Requests are settled in order.
+  store,   ///< exposed memory   | uint64: offset, data
+  load,    ///< exposed memory   | load_request
+  update,  ///< exposed memory   | update_request
+  answer,  ///< requests settled | what the oldest load or update found
+  stored,  ///< requests settled
+  leave,   ///< exposed memory, which the sender has finished with
+  drop,    ///< exposed memory, which the sender has given up
+  nudge,   ///< Only wakes the receiver.
 };
+
+constexpr bool is_one_sided(kind what) { return what >= kind::store && what <= kind::nudge; }
 
 inline constexpr unsigned argument_bits = 39;
 inline constexpr unsigned small_tag_bits = 24;
@@ -80,6 +93,16 @@ struct pull_request {
   std::uint64_t from;  ///< The receiver reads from this offset to the end.
   std::uint64_t granule;
   links::remote_key source;
+};
+
+struct load_request {
+  std::uint64_t offset;
+  std::uint64_t size;
+};
+
+struct update_request {
+  std::uint64_t offset;
+  word_update change;
 };
 
 /// What a receive waits for, as the one sender that is told sees it.

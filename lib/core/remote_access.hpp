@@ -1,0 +1,97 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/fifo.hpp>
+#include <colane/base/intrusive_list.hpp>
+#include <colane/core/remote_place.hpp>
+#include <colane/core/remote_service.hpp>
+#include <colane/core/remote_word.hpp>
+#include <colane/link/link.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+namespace colane::core {
+
+class lane_end;
+
+/// A copy to or from a peer's exposed memory, an update of a word there, or a copy to it and then an update. Until it
+/// has `begun` it can be taken back by unlinking it.
+class access : public detail::list_hook {
+ public:
+  /// Why it must not begin, if so.
+  [[nodiscard]] virtual std::exception_ptr doom() const noexcept = 0;
+  /// The link has all of it, and needs `local` only until `lent_until`.
+  virtual void handed_over() noexcept = 0;
+  /// Whether `earlier`, a copy in flight, may end now, because whoever waits for it also waits for this one.
+  [[nodiscard]] virtual bool stands_for(const access& earlier) const noexcept = 0;
+  /// It has taken effect at the peer, or has failed. It may delete itself.
+  virtual void ended(const std::exception_ptr& failure) noexcept = 0;
+
+  [[nodiscard]] bool updates() const noexcept { return change.width != 0; }
+
+  remote_place place;
+  detail::bytes local;
+  remote_place word;
+  word_update change;
+  std::uint64_t previous = 0;  ///< What the word held.
+  links::ticket lent_until = 0;
+  bool reads = false;
+  bool begun = false;
+
+ protected:
+  ~access() = default;
+
+ private:
+  friend class remote_access;
+
+  bool update_sent_ = false;
+  std::size_t moved_ = 0;
+  std::uint64_t done_at_ = 0;  // a ticket, or a count of emulated requests
+};
+
+/// One lane's one-sided traffic. Accesses move a slice at a time and in turns, each by its own route. They use no
+/// credit, since the peer keeps nothing of them but a bounded number of questions.
+class remote_access : public detail::list_hook {
+ public:
+  explicit remote_access(lane_end& lane) noexcept;
+
+  /// Moves as much of `added` as the link and the turn allow, and the rest later. It may end inside this call.
+  void start(access& added) noexcept;
+  /// The same, but all of it later.
+  void enqueue(access& added) noexcept;
+
+  void on_frame(links::frame_header header, const std::byte* payload) noexcept;
+  void on_settled() noexcept;
+  void pump() noexcept;
+  /// Only once the link is severed. What is added later fails too.
+  void fail_all(const std::exception_ptr& failure) noexcept;
+
+ private:
+  enum class step : std::uint8_t { stalled, moved, finished };
+
+  step advance(access& next) noexcept;
+  bool move_slice(access& next) noexcept;
+  links::posted emulate_slice(links::link& link, remote_place place, detail::bytes rest, bool reads) noexcept;
+  bool send_update(access& next) noexcept;
+  template <class Request>
+  links::posted ask(links::link& link, wire::kind what, std::uint64_t number, const Request& request,
+                    detail::bytes room) noexcept;
+  void await_completion(access& sent, route way) noexcept;
+  void complete(access& done) noexcept;
+  bool on_answer(wire::kind what, std::uint64_t settles, detail::const_bytes payload) noexcept;
+
+  lane_end& lane_;
+  remote_service service_;
+  detail::intrusive_list<access> queue_;
+  detail::intrusive_list<access> with_adapter_;
+  detail::intrusive_list<access> with_peer_;
+  detail::fifo<detail::bytes> questions_;  // where each answer goes
+  std::size_t asked_bytes_ = 0;
+  std::uint64_t requested_ = 0;
+  std::uint64_t settled_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace colane::core

@@ -1,0 +1,93 @@
+#include <colane/core/endpoint.hpp>
+#include <colane/core/lane_end.hpp>
+#include <colane/core/remote_service.hpp>
+#include <colane/core/remote_table.hpp>
+
+namespace colane::core {
+
+using wire::kind;
+
+bool remote_service::on_request(kind what, std::uint64_t number, detail::const_bytes payload) noexcept {
+  switch (what) {
+    case kind::store: return payload.size() >= sizeof(std::uint64_t) && store(number, payload);
+    case kind::load:
+      return payload.size() == sizeof(wire::load_request) &&
+             load(number, detail::load<wire::load_request>(payload.data()));
+    case kind::update:
+      return payload.size() == sizeof(wire::update_request) &&
+             update(number, detail::load<wire::update_request>(payload.data()));
+    case kind::leave:
+    case kind::drop:
+      if (exposed_memory* const left = lane_.home.exposed().find(number)) {
+        left->on_left(lane_.world_rank, what == kind::drop);
+      }
+      return true;
+    default: return what == kind::nudge;
+  }
+}
+
+std::byte* remote_service::find(std::uint64_t number, std::uint64_t offset, std::uint64_t size) const noexcept {
+  const exposed_memory* const found = lane_.home.exposed().find(number);
+  if (found == nullptr) return nullptr;
+  const detail::bytes memory = found->memory();
+  return offset <= memory.size() && size <= memory.size() - offset ? memory.data() + offset : nullptr;
+}
+
+bool remote_service::store(std::uint64_t number, detail::const_bytes payload) noexcept {
+  const detail::const_bytes data = payload.subspan(sizeof(std::uint64_t));
+  std::byte* const place = find(number, detail::load<std::uint64_t>(payload.data()), data.size());
+  if (place == nullptr) return false;
+  store_shared(place, data);
+  ++stores_;
+  lane_.writer.wake();
+  return true;
+}
+
+bool remote_service::load(std::uint64_t number, const wire::load_request& request) noexcept {
+  const std::byte* const place = find(number, request.offset, request.size);
+  return place != nullptr && request.size <= lane_.link().abilities().max_frame && owe(place, request.size);
+}
+
+bool remote_service::update(std::uint64_t number, const wire::update_request& request) noexcept {
+  const std::size_t width = request.change.width;
+  if (!std::has_single_bit(width) || width > sizeof(std::uint64_t) || request.offset % width != 0) return false;
+  std::byte* const place = find(number, request.offset, width);
+  return place != nullptr && owe(nullptr, apply_update(request.change, place));
+}
+
+bool remote_service::owe(const std::byte* from, std::uint64_t value) noexcept {
+  if (answers_.size() == most_questions) return false;
+  answers_.push({from, value, std::exchange(stores_, 0) + 1});
+  lane_.writer.wake();
+  return true;
+}
+
+bool remote_service::answer_next() noexcept {
+  if (answers_.empty()) {
+    if (stores_ == 0 || !lane_.writer.try_send(wire::label(kind::stored, stores_))) return false;
+    stores_ = 0;
+    return true;
+  }
+  const answer& next = answers_.front();
+  const std::size_t size = next.from != nullptr ? next.value : sizeof next.value;
+  links::link* const link = lane_.writer.free_link();
+  std::byte* const room = link != nullptr ? link->reserve(size) : nullptr;
+  if (room == nullptr) return false;
+  if (next.from != nullptr) {
+    load_shared({room, size}, next.from);
+  } else {
+    detail::store(room, next.value);
+  }
+  link->commit({wire::label(kind::answer, next.settles), size});
+  lane_.writer.wrote();
+  lane_.sched.charge(size);
+  answers_.pop();
+  return true;
+}
+
+void remote_service::forget() noexcept {
+  answers_ = {};
+  stores_ = 0;
+}
+
+}  // namespace colane::core

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/fifo.hpp>
+#include <colane/core/wire.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace colane::core {
+
+class lane_end;
+
+/// Does for one lane's peer what its link cannot: it stores, loads and updates exposed memory, and answers in order.
+class remote_service {
+ public:
+  /// A peer has no more unanswered loads and updates than this, which bounds what it makes this rank hold.
+  static constexpr std::size_t most_questions = 1024;
+
+  explicit remote_service(lane_end& lane) noexcept : lane_(lane) {}
+
+  /// Returns false for a frame that breaks the protocol.
+  bool on_request(wire::kind what, std::uint64_t number, detail::const_bytes payload) noexcept;
+  /// Sends one frame of what is owed, and returns whether it did.
+  bool answer_next() noexcept;
+  void forget() noexcept;
+
+ private:
+  struct answer {
+    const std::byte* from = nullptr;  // null for an update, which has been done
+    std::uint64_t value = 0;          // a load's size, or what an update found
+    std::uint64_t settles = 0;        // its own request, and the stores just before it
+  };
+
+  /// Null unless those bytes are exposed.
+  [[nodiscard]] std::byte* find(std::uint64_t number, std::uint64_t offset, std::uint64_t size) const noexcept;
+  bool store(std::uint64_t number, detail::const_bytes payload) noexcept;
+  bool load(std::uint64_t number, const wire::load_request& request) noexcept;
+  bool update(std::uint64_t number, const wire::update_request& request) noexcept;
+  bool owe(const std::byte* from, std::uint64_t value) noexcept;
+
+  lane_end& lane_;
+  detail::fifo<answer> answers_;
+  std::uint64_t stores_ = 0;  // since the last of the answers
+};
+
+}  // namespace colane::core

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/base/intrusive_list.hpp>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+namespace colane::core {
+
+class endpoint;
+class peer;
+class remote_access;
+
+/// Memory that peers may reach by its number in the `remote_table`, and its keeper.
+class exposed_memory {
+ public:
+  [[nodiscard]] virtual detail::bytes memory() const noexcept = 0;
+  /// That rank will reach this memory no more. `dropped` says that it did not mean to stop.
+  virtual void on_left(int world_rank, bool dropped) noexcept = 0;
+  /// The links to that rank are severed. Unless it is `gone`, it may still use what it has mapped.
+  virtual void on_severed(int world_rank, bool gone) noexcept = 0;
+  /// The endpoint is being destroyed.
+  virtual void on_end() noexcept = 0;
+
+ protected:
+  ~exposed_memory() = default;
+};
+
+/// What a rank has exposed to one-sided access. It holds each entry until that is removed.
+class remote_table {
+ public:
+  explicit remote_table(endpoint& home) noexcept;
+  remote_table(const remote_table&) = delete;
+  remote_table& operator=(const remote_table&) = delete;
+  ~remote_table();
+
+  /// Gives a number that is never used again.
+  std::uint64_t add(std::shared_ptr<exposed_memory> added);
+  void remove(std::uint64_t number) noexcept { exposed_.erase(number); }
+  [[nodiscard]] exposed_memory* find(std::uint64_t number) const noexcept;
+
+  /// This rank as a peer of its own through the adapter that reaches `linked`; null if there is no such way.
+  peer* loopback_beside(peer& linked);
+
+  void enrol(remote_access& lane) noexcept;
+  void on_severed(int world_rank, bool gone) noexcept;
+  /// The endpoint is being destroyed: all ends here, and nothing more is sent.
+  void end() noexcept;
+  [[nodiscard]] bool ending() const noexcept { return ending_; }
+
+ private:
+  endpoint& home_;
+  std::map<std::uint64_t, std::shared_ptr<exposed_memory>> exposed_;
+  std::uint64_t numbered_ = 0;
+  detail::intrusive_list<remote_access> lanes_;
+  std::unique_ptr<peer> loopback_;
+  bool ending_ = false;
+};
+
+}  // namespace colane::core
