@@ -2,7 +2,11 @@ load("//bazel:defs.bzl", "colane_binary", "colane_library", "colane_test")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
-exports_files(["run_all.sh"])
+exports_files([
+    "main.cpp",
+    "run_all.sh",
+    "simulated_test.cpp",
+])
 
 colane_library(
     name = "support",

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <colane/base/intrusive_list.hpp>
+#include <colane/sched/operation.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+
+namespace colane::rma {
+
+class context_state;
+
+/// An unfinished access, as its context sees it.
+class ordered_access : public detail::list_hook {
+ public:
+  /// No fence holds it back any more.
+  virtual void proceed() noexcept = 0;
+
+  std::uint64_t epoch = 0;
+  std::uint64_t after = 0;  ///< It waits for those to its target that have an earlier epoch than this.
+
+ protected:
+  ~ordered_access() = default;
+};
+
+/// Waits for all that a context has started so far.
+class [[nodiscard("quiet does nothing until it is awaited")]] quiet_operation final : public detail::leaf_operation,
+                                                                                      public detail::list_hook {
+ public:
+  explicit quiet_operation(context_state& context) noexcept : context_(&context) {}
+
+  detail::progress start(detail::waiter& starter) noexcept;
+  void cancel() noexcept;
+  void result() const;
+
+ private:
+  friend class context_state;
+
+  context_state* context_;
+  std::uint64_t epoch_ = 0;
+  std::size_t unfinished_ = 0;
+  std::exception_ptr failure_;
+};
+
+/// What the handles of one context share. Each fence and quiet begins a new epoch. It keeps itself alive while busy.
+class context_state : public std::enable_shared_from_this<context_state> {
+ public:
+  explicit context_state(std::optional<priority> chosen) noexcept : level(chosen) {}
+
+  /// Whether nothing that starts now has to wait for a fence.
+  [[nodiscard]] bool unfenced() const noexcept { return before_fence_ == 0; }
+  void fence() noexcept {
+    std::atomic_thread_fence(std::memory_order_release);
+    fence_ = ++epoch_;
+    before_fence_ = unfinished_;
+  }
+
+  /// Returns false if `added` must wait for its `proceed`.
+  bool add(ordered_access& added, int world_rank);
+  /// `reported` says that somebody else hears of the `failure`. This may delete the state.
+  void remove(ordered_access& ended, int world_rank, const std::exception_ptr& failure, bool reported,
+              detail::urgency when) noexcept;
+
+  const std::optional<priority> level;
+
+ private:
+  friend class quiet_operation;
+
+  /// The unfinished accesses to one rank, each list in the order of starting.
+  struct flow {
+    detail::intrusive_list<ordered_access> running;
+    detail::intrusive_list<ordered_access> held;
+    bool releasing = false;
+
+    [[nodiscard]] bool allows(const ordered_access& next) const noexcept {
+      return running.empty() || running.front().epoch >= next.after;
+    }
+  };
+
+  std::size_t before_fence_ = 0;  // unfinished accesses that are older than the last fence
+  std::size_t unfinished_ = 0;
+  std::uint64_t epoch_ = 0;
+  std::uint64_t fence_ = 0;
+  std::unordered_map<int, flow> flows_;
+  detail::intrusive_list<quiet_operation> quiets_;
+  std::exception_ptr unreported_;
+  std::shared_ptr<context_state> self_;
+};
+
+/// Takes effect both when it is made and when it is started, so it need not be awaited. It never waits.
+class fence_operation {
+ public:
+  explicit fence_operation(context_state& context) noexcept : context_(&context) { context.fence(); }
+
+  detail::progress start(detail::waiter& /*starter*/) const noexcept {
+    context_->fence();
+    return detail::progress::succeeded;
+  }
+  void cancel() noexcept {}
+  void result() const noexcept {}
+
+ private:
+  context_state* context_;
+};
+
+}  // namespace colane::rma

@@ -1,0 +1,196 @@
+// Making and closing a window.
+#include <colane/core/endpoint.hpp>
+#include <colane/core/peer.hpp>
+#include <colane/rma/window.hpp>
+#include <colane/sched/as_result.hpp>
+
+#include <array>
+#include <string>
+
+namespace colane::rma {
+namespace {
+
+using core::remote_place;
+using core::route;
+
+/// What a member tells another of its part.
+struct card {
+  std::uint64_t number = 0;
+  std::uint64_t count = 0;
+  std::uint64_t exposed = 0;
+  links::remote_key key;
+};
+
+/// Ends once the link to a rank is made, and all that its high lane was given needs no more help from this thread.
+class reach final : public detail::leaf_operation {
+ public:
+  reach(core::endpoint& home, int world_rank) noexcept : home_(home), world_rank_(world_rank) {}
+
+  detail::progress start(detail::waiter& starter) noexcept {
+    return start_with(starter, [&] {
+      if (home_.has_lost(world_rank_)) return fail(home_.loss_of(world_rank_));
+      core::frame_writer& writer = home_.peer_at(world_rank_).lane(priority::high).writer;
+      writer.send_control(core::wire::label(core::wire::kind::nudge), {}, {.op = this});
+    });
+  }
+  void cancel() noexcept {}
+  void result() const { rethrow_failure(); }
+
+ private:
+  core::endpoint& home_;
+  int world_rank_;
+};
+
+class release_watch final : public watch {
+ public:
+  explicit release_watch(window_state& window) noexcept : watch(&window, nullptr) {}
+  void result() const { rethrow_failure(); }
+
+ private:
+  bool holds() override { return window_->released(); }
+};
+
+std::vector<int> others_of(window_state& window) {
+  std::vector<int> others;
+  for (const part& each : window.parts()) others.push_back(each.world_rank);
+  others.erase(others.begin() + window.rank());
+  return others;
+}
+
+links::link& link_to(window_state& window, const part& member) {
+  if (const std::exception_ptr doom = window.doom(member)) std::rethrow_exception(doom);
+  return window.home().peer_at(member.world_rank).lane(priority::normal).link();
+}
+
+/// Every member learns whether all have their memory, so that none waits for one that has not.
+task<std::shared_ptr<window_state>> allocate(team members, std::size_t element_size, std::size_t count,
+                                             operation_options options) {
+  std::shared_ptr<window_state> window;
+  std::exception_ptr shortage;
+  try {
+    window = std::make_shared<window_state>(members.members(), element_size, count);
+  } catch (const error&) {
+    shortage = std::current_exception();
+  }
+  const auto size = static_cast<std::int64_t>(element_size);
+  std::array<std::int64_t, 3> greatest{size, -size, shortage ? members.world_rank(members.rank()) : -1};
+  co_await members.allreduce(greatest, max, options);
+  if (greatest[0] != -greatest[1]) {
+    throw error(errc::mismatch, "members called make_window with elements of " + std::to_string(-greatest[1]) +
+                                    " and of " + std::to_string(greatest[0]) + " bytes");
+  }
+  if (shortage) std::rethrow_exception(shortage);
+  if (const auto lacking = static_cast<int>(greatest[2]); lacking >= 0) {
+    throw error(errc::limit_exceeded, "rank " + std::to_string(lacking) + " has no memory for the window", lacking);
+  }
+  co_return window;
+}
+
+std::vector<card> write_cards(window_state& window) {
+  const card own{.number = window.expose(), .count = window.parts()[window.rank()].count};
+  std::vector<card> cards(window.parts().size(), own);
+  for (std::size_t rank = 0; rank < cards.size(); ++rank) {
+    if (std::cmp_equal(rank, window.rank())) continue;
+    links::link& link = link_to(window, window.parts()[rank]);
+    const bool reaches = link.abilities().maps || link.abilities().reads;
+    const std::optional<links::remote_key> key = reaches ? link.expose_region(window.region()) : std::nullopt;
+    cards[rank].exposed = key.has_value();
+    cards[rank].key = key.value_or(links::remote_key());
+  }
+  return cards;
+}
+
+void find_way(window_state& window, part& member, const card& shown) {
+  links::link& link = link_to(window, member);
+  member.count = shown.count;
+  member.data = member.words = remote_place::start_of(shown.number);
+  if (shown.exposed != 0 && link.abilities().reads) member.data = {route::adapter, shown.key};
+  if (!link.abilities().maps) return;
+
+  const std::size_t size = shown.count * window.element_size();
+  const std::shared_ptr<std::byte> mapping =
+      shown.exposed != 0 ? link.map_for_good(shown.key, window_memory::extent(size)) : nullptr;
+  member.mapping = window_memory::at(mapping.get());
+  member.maps_ours = !member.mapping;
+  if (!mapping) return;
+  if (!member.mapping) member.mapping = mapping;
+  member.mapped = mapping.get();
+  member.sleep_flag = member.mapped + window_memory::flag_offset(size);
+  member.data = member.words = remote_place::mapped_at(member.mapped);
+}
+
+/// If adapters could do all of this rank's atomics, the way to its own part through its adapter, whose key goes to
+/// `own`.
+core::peer* loopback_for(window_state& window, links::remote_key& own) {
+  if (window.element_size() != sizeof(std::uint64_t) || window.parts().size() == 1) return nullptr;
+  for (const part& each : window.parts()) {
+    if (each.world_rank == window.home().rank()) continue;
+    if (each.data.way != route::adapter || !link_to(window, each).abilities().atomics) return nullptr;
+  }
+  core::peer& linked = window.home().peer_at(others_of(window).front());
+  core::peer* const loopback = window.home().exposed().loopback_beside(linked);
+  if (loopback == nullptr) return nullptr;
+  const std::optional<links::remote_key> key = loopback->lane(priority::normal).link().expose_region(window.region());
+  own = key.value_or(links::remote_key());
+  return key ? loopback : nullptr;
+}
+
+task<> introduce(team members, window_state& window, operation_options options) {
+  const std::vector<int> others = others_of(window);
+  for (const int other : others) {
+    if (!window.home().has_lost(other)) window.home().peer_at(other).connect();
+  }
+  for (const int other : others) co_await reach(window.home(), other);
+
+  const std::vector<card> ours = write_cards(window);
+  std::vector<card> theirs(ours.size());
+  co_await members.alltoall(ours, theirs, options);
+  std::vector<part>& parts = window.parts();
+  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
+    parts[rank].number = theirs[rank].number;
+    if (std::cmp_not_equal(rank, window.rank())) find_way(window, parts[rank], theirs[rank]);
+  }
+
+  // Atomics of processors and of adapters do not exclude each other, so all members must use the same kind.
+  links::remote_key own_key;
+  core::peer* const loopback = loopback_for(window, own_key);
+  std::int64_t by_processor = loopback == nullptr ? 1 : 0;
+  co_await members.allreduce(by_processor, max, options);
+  if (by_processor == 0) {
+    for (part& each : parts) each.words = each.data;
+    parts[window.rank()].words = {route::adapter, own_key};
+  }
+  window.open(loopback);
+}
+
+}  // namespace
+
+task<std::shared_ptr<window_state>> open_window(team members, std::size_t element_size, std::size_t count,
+                                                operation_options options) {
+  auto allocating = allocate(members, element_size, count, options);
+  std::shared_ptr<window_state> window = co_await allocating;
+  std::shared_ptr<window_state> handle(window.get(), [window](window_state* dropped) { dropped->drop(); });
+  try {
+    auto introducing = introduce(members, *window, options);
+    co_await introducing;
+  } catch (const error& cause) {
+    members.members().revoke(cause);
+    throw;
+  }
+  co_return handle;
+}
+
+task<> close_window(std::shared_ptr<window_state> window) {
+  window_state::check_exists(window.get());
+  if (window->released()) co_return;
+  const std::vector<int> others = others_of(*window);
+  window->stop(true);
+  co_await release_watch(*window);
+  for (const int other : others) {
+    auto told = as_result(reach(window->home(), other));
+    static_cast<void>(co_await told);  // one that has finished needs nothing more
+  }
+  if (window->first_failure()) std::rethrow_exception(window->first_failure());
+}
+
+}  // namespace colane::rma

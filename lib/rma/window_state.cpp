@@ -1,0 +1,168 @@
+#include <colane/core/endpoint.hpp>
+#include <colane/core/peer.hpp>
+#include <colane/rma/window_state.hpp>
+
+#include <algorithm>
+#include <string>
+
+namespace colane::rma {
+namespace {
+
+using std::to_string;
+
+/// Far more than any machine has, but not enough to overflow.
+constexpr std::size_t absurd_size = SIZE_MAX / 2;
+
+}  // namespace
+
+std::exception_ptr closed_window() { return detail::make_failure(errc::invalid_argument, "the window is closed"); }
+
+window_state::window_state(core::group& team, std::size_t element_size, std::size_t count)
+    : parts_(static_cast<std::size_t>(team.size())),
+      revocation_(&team.revocation()),
+      team_(team),
+      home_(team.home()),
+      rank_(team.rank()),
+      element_size_(element_size),
+      memory_(window_memory::make(std::min(count, absurd_size / element_size) * element_size)),
+      elements_(region().first(count * element_size)),
+      staying_(parts_.size() - 1),
+      watches_(home_.sched(), *this) {
+  for (int rank = 0; rank < team.size(); ++rank) parts_[rank].world_rank = team.world_rank(rank);
+  part& own = parts_[rank_];
+  own.mapped = elements_.data();
+  own.count = count;
+  own.sleep_flag = own.mapped + window_memory::flag_offset(elements_.size());
+  own.data = own.words = core::remote_place::mapped_at(own.mapped);
+  own.left = true;
+}
+
+void window_state::check_exists(const window_state* window) {
+  if (window == nullptr) throw error(errc::invalid_argument, "the window is empty: make_window makes one");
+}
+
+const part& window_state::check_range(int peer, std::size_t offset, std::size_t count) const {
+  if (stopped()) std::rethrow_exception(closed_window());
+  (*team_)->check_rank(peer, "peer");
+  const part& target = parts_[peer];
+  if (fits(target, offset, count)) return target;
+  throw error(errc::invalid_argument, to_string(count) + " element(s) at offset " + to_string(offset) +
+                                          " do not fit the window of rank " + to_string(peer) + ", which has " +
+                                          to_string(target.count));
+}
+
+std::exception_ptr window_state::doom(const part& target) const noexcept {
+  if (*revocation_) return *revocation_;
+  if (target.failure) return target.failure;
+  return home_.has_lost(target.world_rank) ? home_.loss_of(target.world_rank) : nullptr;
+}
+
+const std::exception_ptr& window_state::trouble() const noexcept {
+  if (released()) return first_failure_;
+  if (*revocation_) return *revocation_;
+  return first_failure_ ? first_failure_ : (*team_)->first_death();
+}
+
+core::lane_end& window_state::lane_to(const part& target, priority level, core::route way) const {
+  const bool loops = way == core::route::adapter && &target == &parts_[rank_];
+  return (loops ? *loopback_ : home_.peer_at(target.world_rank)).lane(level);
+}
+
+void window_state::announce_sleep(bool asleep) const noexcept {
+  core::word_at<std::uint32_t>(parts_[rank_].sleep_flag).store(asleep ? 1 : 0);
+}
+
+void window_state::nudge(const part& sleeper) const noexcept {
+  if (core::word_at<std::uint32_t>(sleeper.sleep_flag).exchange(0) == 0) return;
+  home_.peer_at(sleeper.world_rank).lane(priority::high).writer.try_send(core::wire::label(core::wire::kind::nudge));
+}
+
+std::uint64_t window_state::expose() { return parts_[rank_].number = home_.exposed().add(shared_from_this()); }
+
+void window_state::open(core::peer* loopback) noexcept {
+  loopback_ = loopback;
+  open_parts_ = static_cast<unsigned>(parts_.size());
+  stage_ = stage::open;
+}
+
+void window_state::stop(bool orderly) noexcept {
+  if (stopped()) return;
+  open_parts_ = 0;
+  orderly_ = orderly;
+  stage_ = stage::draining;
+  // Until all have swapped numbers, nobody can have begun to use the window.
+  if (std::ranges::any_of(parts_, [](const part& each) { return each.number == 0; })) return release();
+  review();
+}
+
+void window_state::drop() noexcept {
+  if (released()) return;
+  watches_.end_all(closed_window());
+  stop(false);
+}
+
+void window_state::access_ended() noexcept {
+  if (--accesses_ == 0 && stopped()) review();
+}
+
+part* window_state::part_of(int world_rank) noexcept {
+  const int rank = (*team_)->rank_of(world_rank);
+  return rank != no_peer ? &parts_[rank] : nullptr;
+}
+
+void window_state::on_left(int world_rank, bool dropped) noexcept {
+  part* const member = part_of(world_rank);
+  if (member == nullptr) return;
+  member->maps_ours = false;
+  const std::string text = "rank " + to_string(world_rank) + " gave up the window without closing it";
+  mark_left(*member, dropped ? detail::make_failure(errc::peer_failed, text, world_rank) : nullptr);
+}
+
+void window_state::on_severed(int world_rank, bool gone) noexcept {
+  part* const member = part_of(world_rank);
+  if (member == nullptr) return;
+  if (gone) member->maps_ours = false;
+  mark_left(*member, home_.loss_of(world_rank));
+}
+
+void window_state::mark_left(part& member, const std::exception_ptr& failure) noexcept {
+  if (failure) {
+    member.failure = failure;
+    member.mapped = nullptr;
+  }
+  if (std::exchange(member.left, true)) return;
+  --staying_;
+  if (!first_failure_) first_failure_ = failure;
+  review();
+}
+
+void window_state::on_end() noexcept { release(); }
+
+void window_state::review() noexcept {
+  if (stage_ == stage::draining && accesses_ == 0 && !home_.exposed().ending()) {
+    stage_ = stage::told;
+    // A revocation reaches the members by itself, and is the better explanation.
+    const auto what = orderly_ || *revocation_ ? core::wire::kind::leave : core::wire::kind::drop;
+    for (part& each : parts_) {
+      each.mapping.reset();
+      if (&each == &parts_[rank_] || home_.has_lost(each.world_rank)) continue;
+      home_.peer_at(each.world_rank).lane(priority::high).writer.send_control(core::wire::label(what, each.number));
+    }
+  }
+  if (stage_ == stage::told && staying_ == 0) release();
+}
+
+void window_state::release() noexcept {
+  const std::shared_ptr<window_state> alive = shared_from_this();
+  open_parts_ = 0;
+  stage_ = stage::released;
+  watches_.end_all(closed_window());
+  if (std::ranges::any_of(parts_, &part::maps_ours)) memory_->condemn();
+  home_.exposed().remove(parts_[rank_].number);
+  parts_.clear();
+  elements_ = {};
+  memory_.reset();
+  team_.reset();
+}
+
+}  // namespace colane::rma

@@ -1,0 +1,85 @@
+// What only the simulation can show of one-sided traffic.
+#include <colane/core/endpoint.hpp>
+#include <colane/core/peer.hpp>
+
+#include "tests/rma/scenarios.hpp"
+#include "tests/sim/cluster.hpp"
+
+#include <catch2/catch.hpp>
+
+namespace colane::conformance {
+namespace {
+
+constexpr sim::conditions with_adapters{.borrows = true, .writes = true, .reads = true};
+
+/// Rank 0 sends a store for a window that rank 1 has, or lacks.
+task<> store_by_hand(team world, std::uint64_t number, std::uint64_t offset, const char* refusal) {
+  co_await world.barrier();
+  if (world.rank() == 0) {
+    const std::array<word, 2> payload{offset, 1};
+    core::frame_writer& writer = world.members().home().peer_at(1).lane(priority::normal).writer;
+    writer.send_control(core::wire::label(core::wire::kind::store, number), std::as_bytes(std::span(payload)));
+  }
+  const auto outcome = co_await as_result(world.recv_message(1 - world.rank()));
+  expect_error(outcome, errc::peer_failed, world.rank() == 1 ? refusal : "");
+}
+
+TEST_CASE("an untrusted peer's one-sided frame breaks its link") {
+  sim::cluster({.limits = {.trusted = false}, .network = sim::conditions{}}).run([](team world) {
+    return store_by_hand(world, 1, 0, "malformed");
+  });
+  SUCCEED();
+}
+
+TEST_CASE("the target refuses a store outside the window") {
+  sim::cluster({.network = sim::conditions{}}).run([](team world) -> task<> {
+    const auto words = co_await make_window<word>(world, 4);
+    co_await store_by_hand(world, words.state()->parts()[1].number, 25, "not agreed");
+    CHECK(words.local()[3] == 0);
+  });
+}
+
+TEST_CASE("with adapters, accesses send no frames and the owner's atomics go through its own") {
+  sim::cluster job({.ranks = 3, .network = with_adapters});
+  job.run([&job](team world) -> task<> {
+    const auto words = co_await make_window<word>(world, 2);
+    CHECK(words.state()->parts()[world.rank()].words.way == core::route::adapter);
+    const context access(priority::high);
+    const sim::traffic before = job.sent_by(world.rank());
+    word got = 0;
+    co_await access.put_signal(words, right_of(world), 0, 5, 1, 1);
+    co_await access.fetch_add(words, world.rank(), 0, 0);
+    co_await access.get(words, right_of(world), 0, got);
+    CHECK(got == 5);
+    const sim::traffic after = job.sent_by(world.rank());
+    CHECK(after.frames.high == before.frames.high);
+    CHECK(after.bytes.high > before.bytes.high);
+    CHECK(after.bytes.normal == before.bytes.normal);
+    co_await words.close();
+  });
+}
+
+TEST_CASE("a put that fails after it has returned is reported by the next quiet") {
+  sim::cluster job({.network = sim::conditions{}});
+  job.run([&job](team world) -> task<> {
+    const auto words = co_await make_window<word>(world, 1);
+    if (world.rank() == 1) co_await sleep_for(1h);
+    co_await sleep_for(1ms);
+    const context access;
+    job.kill(1);
+    co_await access.put(words, 1, 0, 1);
+    co_await sleep_for(1s);
+    const auto first = co_await as_result(access.quiet());
+    CHECK(first.error() == errc::peer_failed);
+    co_await access.quiet();
+  });
+}
+
+TEST_CASE("outside a task, a new request says that it has no loop") {
+  request outside;
+  CHECK(outside.test());
+  CHECK_THROWS_WITH(outside.merge(yield()), Catch::Contains("inside a task"));
+}
+
+}  // namespace
+}  // namespace colane::conformance

@@ -1,0 +1,13 @@
+#include "tests/rma/scenarios.hpp"
+
+namespace colane::conformance {
+
+std::vector<scenario> all_scenarios() {
+  std::vector<scenario> all;
+  for (const auto& some : {access_scenarios(), completion_scenarios(), window_ending_scenarios()}) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
+}  // namespace colane::conformance
