@@ -128,7 +128,7 @@ void access_operation::launch(request& joined, destination to, copy_plan copy, b
   if (to.peer == no_peer) return;
   window_state::check_exists(copy.window);
   copy.window->check_range(to.peer, copy.offset, copy.count);
-  detail::scheduler& loop = copy.window->home().sched();
+  detail::scheduler& loop = copy.window->loop();
   auto made = std::make_unique<transfer>(to, &copy, nullptr, running_level(loop));
   if (made->does_nothing()) return;
   made.release()->start_for(joined, keeps);

@@ -199,14 +199,12 @@ class [[nodiscard("an atomic does nothing until it is awaited or merged")]] atom
   atomic_operation(destination to, const update_plan& update) noexcept : access_operation(to), update_(update) {}
 
   detail::progress start(detail::waiter& starter) noexcept {
-    return start_with(starter, [&] {
-      const part* const target = to_.within_reach(update_.window, update_.offset, 1);
-      if (target == nullptr || target->words.way != core::route::mapped) return launch(starter, nullptr, &update_);
-      previous_ =
-          core::apply_to(core::word_at<bits_type<T>>(target->mapped + update_.offset * sizeof(T)), update_.change);
-      update_.window->wake(*target);
-      succeed();
-    });
+    return start_with(starter, [&] { update_now() ? succeed() : launch(starter, nullptr, &update_); });
+  }
+
+  void merge_into(request& joined) && {
+    if (!update_now()) return joined.adopt(std::move(*this));
+    update_.window->loop().run_deferred();  // sends any wake-up
   }
 
   T result() const {  // NOLINT(*-use-nodiscard)
@@ -215,6 +213,15 @@ class [[nodiscard("an atomic does nothing until it is awaited or merged")]] atom
   }
 
  private:
+  bool update_now() noexcept {
+    const part* const target = to_.within_reach(update_.window, update_.offset, 1);
+    if (target == nullptr || target->words.way != core::route::mapped) return false;
+    previous_ =
+        core::apply_to(core::word_at<bits_type<T>>(target->mapped + update_.offset * sizeof(T)), update_.change);
+    update_.window->wake(*target);
+    return true;
+  }
+
   update_plan update_;
 };
 

@@ -1,9 +1,8 @@
 #include <colane/rma/context_state.hpp>
-#include <colane/rma/request.hpp>
 
 namespace colane::rma {
 
-detail::progress quiet_operation::start(detail::waiter& starter) noexcept {
+detail::progress quiet_operation::start_waiting(detail::waiter& starter) noexcept {
   return start_with(starter, [&] {
     failure_ = std::exchange(context_->unreported_, nullptr);
     unfinished_ = context_->unfinished_;
@@ -17,11 +16,6 @@ void quiet_operation::cancel() noexcept {
   if (!pending()) return;
   unlink();
   fail(failure_ ? failure_ : detail::cancellation());
-}
-
-void quiet_operation::result() const {
-  rethrow_failure();
-  drain_stores();
 }
 
 bool context_state::add(ordered_access& added, int world_rank) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <colane/base/intrusive_list.hpp>
+#include <colane/rma/request.hpp>
 #include <colane/sched/operation.hpp>
 
 #include <atomic>
@@ -36,10 +37,15 @@ class [[nodiscard("quiet does nothing until it is awaited")]] quiet_operation fi
 
   detail::progress start(detail::waiter& starter) noexcept;
   void cancel() noexcept;
-  void result() const;
+  void result() const {
+    rethrow_failure();
+    drain_stores();
+  }
 
  private:
   friend class context_state;
+
+  detail::progress start_waiting(detail::waiter& starter) noexcept;
 
   context_state* context_;
   std::uint64_t epoch_ = 0;
@@ -91,6 +97,11 @@ class context_state : public std::enable_shared_from_this<context_state> {
   std::exception_ptr unreported_;
   std::shared_ptr<context_state> self_;
 };
+
+inline detail::progress quiet_operation::start(detail::waiter& starter) noexcept {
+  if (context_->unfinished_ != 0 || context_->unreported_) return start_waiting(starter);
+  return start_with(starter, [&] { succeed(); });
+}
 
 /// Takes effect both when it is made and when it is started, so it need not be awaited. It never waits.
 class fence_operation {

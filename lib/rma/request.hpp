@@ -83,7 +83,14 @@ class merged final : public merged_root {
 };
 
 /// Makes this processor's stores to mapped windows visible before anything that it does next.
-inline void drain_stores() noexcept { std::atomic_thread_fence(std::memory_order_seq_cst); }
+inline void drain_stores() noexcept {
+#if defined(__x86_64__)
+  // Any locked instruction does it, in a quarter of the time of the mfence that clang would emit.
+  asm volatile("lock orl $0, -4(%%rsp)" ::: "memory", "cc");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
 
 /// The priority of the task that is running, or normal.
 priority running_level(const detail::scheduler& loop) noexcept;

@@ -22,12 +22,13 @@ window_state::window_state(core::group& team, std::size_t element_size, std::siz
       revocation_(&team.revocation()),
       team_(team),
       home_(team.home()),
+      loop_(home_.sched()),
       rank_(team.rank()),
       element_size_(element_size),
       memory_(window_memory::make(std::min(count, absurd_size / element_size) * element_size)),
       elements_(region().first(count * element_size)),
       staying_(parts_.size() - 1),
-      watches_(home_.sched(), *this) {
+      watches_(loop_, *this) {
   for (int rank = 0; rank < team.size(); ++rank) parts_[rank].world_rank = team.world_rank(rank);
   part& own = parts_[rank_];
   own.mapped = elements_.data();

@@ -68,6 +68,7 @@ class window_state final : public core::exposed_memory, public std::enable_share
   [[nodiscard]] std::size_t element_size() const noexcept { return element_size_; }
   [[nodiscard]] std::vector<part>& parts() noexcept { return parts_; }
   [[nodiscard]] core::endpoint& home() const noexcept { return home_; }
+  [[nodiscard]] detail::scheduler& loop() const noexcept { return loop_; }
   [[nodiscard]] watcher& watches() noexcept { return watches_; }
   [[nodiscard]] detail::bytes memory() const noexcept override { return elements_; }
   [[nodiscard]] detail::bytes region() const noexcept { return memory_->region(); }
@@ -118,6 +119,7 @@ class window_state final : public core::exposed_memory, public std::enable_share
   const std::exception_ptr* revocation_;
   std::optional<core::group_ref> team_;  // until the release
   core::endpoint& home_;
+  detail::scheduler& loop_;
   int rank_;
   std::size_t element_size_;
   std::shared_ptr<window_memory> memory_;
