@@ -8,7 +8,9 @@ load("//bazel:defs.bzl", "colane_binary")
         deps = ["//lib:colane"],
     )
     for name in [
+        "hash_table",
         "ping_pong",
+        "stencil",
         "training",
     ]
 ]

@@ -7,7 +7,10 @@
         env = {"COLANE_RANKS": ranks},
     )
     for example, ranks in [
+        ("hash_table", "3"),
         ("ping_pong", "2"),
+        ("stencil", "1"),
+        ("stencil", "3"),
         ("training", "1"),
         ("training", "3"),
     ]
