@@ -6,6 +6,7 @@ SUITES = [
     "collectives",
     "lanes",
     "p2p",
+    "rma",
     "teams",
     "urgent_allreduce",
 ]

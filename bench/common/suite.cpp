@@ -90,6 +90,24 @@ suite teams_suite() {
           .cases = {{"dup", {}}, {"dup_new", {}}, {"split", {}}, {"split_new", {}}}};
 }
 
+suite rma_suite() {
+  const std::vector<std::size_t> sizes{8, 4 * kib, mib};
+  return {.name = "rma",
+          .summary =
+              "Time per one-sided access by the first rank to the last rank's window.\n"
+              "  put                           each is complete at the target before the next starts\n"
+              "  get, fetch_add, compare_swap  each has its result before the next starts\n"
+              "  put_rate, get_rate, add_rate  64 in one request (in MPI, before one flush)",
+          .cases = {{"put", sizes},
+                    {"get", sizes},
+                    {"fetch_add", {}},
+                    {"compare_swap", {}},
+                    {"put_rate", {8, 4 * kib}},
+                    {"get_rate", {8, 4 * kib}},
+                    {"add_rate", {}}},
+          .pairwise = true};
+}
+
 void check_ranks(const suite& definition, int ranks) {
   if (definition.pairwise && ranks < 2) {
     throw std::invalid_argument(std::string(definition.name) + " needs at least two ranks");

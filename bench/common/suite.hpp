@@ -73,6 +73,7 @@ suite p2p_suite();
 suite allreduce_suite();
 suite urgent_allreduce_suite();
 suite collectives_suite();
+suite rma_suite();
 suite teams_suite();
 
 /// How many teams the `teams` suite holds at a time.

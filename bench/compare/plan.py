@@ -62,6 +62,7 @@ TABLES = {
             Job("lanes", 120, peer_options="--cases idle,high_lane"),
             Job("p2p", 20),
             Job("allreduce", 20, collective=True),
+            Job("rma", 10, "--memory ordinary"),
         ],
     ),
     "tcp": Table(
@@ -106,6 +107,10 @@ TARGETS: dict[tuple[str, str, str, int], dict[str, float | tuple[float, float]]]
     ("shm", "allreduce", "in_place", 64 * KIB): {"us": (1.25, 2.5)},
     ("shm", "allreduce", "in_place", MIB): {"us": (1.4, 4)},
     ("shm", "allreduce", "in_place", 64 * MIB): {"us": (1.3, 2)},
+    **{("shm", "rma", case, size): {"us": 1} for case in ("put", "get") for size in (8, 4 * KIB, MIB)},
+    **{("shm", "rma", case, 0): {"us": 1} for case in ("fetch_add", "compare_swap", "add_rate")},
+    **{("shm", "rma", case, 4 * KIB): {"us": 1} for case in ("put_rate", "get_rate")},
+    **{("shm", "rma", case, 8): {"us": 2} for case in ("put_rate", "get_rate")},
     ("oversubscribed", "allreduce", "in_place", 8): {"us": 1.2},
     ("oversubscribed", "allreduce", "in_place", MIB): {"us": 2},
     ("tcp", "lanes", "high_lane", MIB): {"p50_us": 20, "bulk_gb_per_s": 1},
