@@ -24,6 +24,9 @@ struct introduction {
 class link_offer : public link_pair {
  public:
   [[nodiscard]] virtual introduction introduce() const = 0;
+  /// Before `join`, at both ends: the peer may send frames, but reach no memory, not even by guessing a key. It means
+  /// nothing to shared memory, which is not for such peers.
+  virtual void seal() noexcept {}
   /// Throws an `error` that says why, if this transport cannot reach that peer.
   virtual void join(introduction theirs) = 0;
 

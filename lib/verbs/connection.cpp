@@ -135,7 +135,8 @@ bool connection::received(detail::const_bytes message, std::uint32_t immediate, 
     fail("the peer severed the link");
     return true;
   }
-  if (!std::exchange(heard_, true)) wake_prober();
+  // An empty message may be the peer's own probe, which proves only one direction.
+  if (!message.empty() && !std::exchange(heard_, true)) wake_prober();
   if (!deliver(message, to_the_end)) return false;
   // A message of credits alone costs no credit.
   if (!message.empty()) sends_.owe_credit();

@@ -37,6 +37,10 @@ class offer final : public links::link_offer {
     return {.details = {details.begin(), details.end()}};
   }
 
+  void seal() noexcept override {
+    for (const priority which : lanes) lane(which).pair().seal();
+  }
+
   void join(links::introduction theirs) override {
     if (theirs.details.size() != sizeof(link_address)) {
       throw error(errc::refused, "the peer's verbs introduction is malformed");

@@ -68,9 +68,7 @@ queue_pair::queue_pair(shared_lane& lane, lane_member& member, queue_pair_observ
   pair_ = made(created, "cannot make a queue pair");
   address_ = {pair_->qp_num, std::random_device()() & packet_number_mask};
 
-  ibv_qp_attr initial{.qp_state = IBV_QPS_INIT,
-                      .qp_access_flags = lane.device().remote_access(),
-                      .port_num = lane.device().where().number};
+  ibv_qp_attr initial{.qp_state = IBV_QPS_INIT, .port_num = lane.device().where().number};
   modify(initial, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, "cannot initialise a queue pair");
   lane.add(address_.number, member);
   lane.device().observe(observer);
@@ -86,13 +84,14 @@ void queue_pair::connect(const port_address& remote, queue_pair_address theirs, 
                         .path_mtu = static_cast<ibv_mtu>(std::min<int>(local.state.active_mtu, remote.mtu)),
                         .rq_psn = theirs.first_packet,
                         .dest_qp_num = theirs.number,
+                        .qp_access_flags = sealed_ ? 0U : lane_.device().remote_access(),
                         .ah_attr = route(local, remote, marking),
                         .max_dest_rd_atomic = reads,
                         .min_rnr_timer = not_ready_delay};
-  modify(
-      receiving,
-      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-      action);
+  modify(receiving,
+         IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+             IBV_QP_MIN_RNR_TIMER | IBV_QP_ACCESS_FLAGS,
+         action);
   connected_ = true;
 
   // A rank that computes for long is not dead, so a full receive queue is tried for ever.

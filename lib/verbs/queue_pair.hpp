@@ -43,6 +43,9 @@ class queue_pair {
   /// False in a forked child, which must leave the parent's connection alone.
   [[nodiscard]] bool connected() const noexcept { return connected_ && !pair_.get_deleter().inherited(); }
 
+  /// Before `connect`: it will accept no RDMA write, read or atomic, and must post none.
+  void seal() noexcept { sealed_ = true; }
+  [[nodiscard]] bool sealed() const noexcept { return sealed_; }
   /// Makes it ready to receive and to send, or throws.
   void connect(const port_address& remote, queue_pair_address theirs, lane_marking marking);
   /// Afterwards the adapter touches no memory for it, and the lane says nothing more of it.
@@ -57,6 +60,7 @@ class queue_pair {
   queue_pair_address address_;
   std::uint32_t max_inline_ = 0;
   bool connected_ = false;
+  bool sealed_ = false;
 };
 
 }  // namespace colane::verbs

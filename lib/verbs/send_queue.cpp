@@ -92,7 +92,9 @@ links::posted send_queue::fetch(request* added, std::byte* room) noexcept {
 }
 
 links::ticket send_queue::mark() noexcept {
-  if (idle() || (posted_ == queued_ && last_signalled_ != queued_)) add(IBV_WR_RDMA_WRITE);
+  if (idle() || (posted_ == queued_ && last_signalled_ != queued_)) {
+    add(pair_.sealed() ? IBV_WR_SEND : IBV_WR_RDMA_WRITE);
+  }
   at(queued_).signalled = true;
   return queued_;
 }

@@ -34,7 +34,7 @@ class send_queue {
   /// An RDMA read into the start of `room`, by way of staging memory unless that has a `registration`.
   links::posted read(links::remote_key source, detail::bytes room, const ibv_mr* registration) noexcept;
   links::posted atomic(links::remote_key word, const links::atomic_request& asked, std::uint64_t& previous) noexcept;
-  /// The number of a request that is signalled and follows all others; a write of no bytes if there is none.
+  /// The number of a request that is signalled and follows all others; one of no bytes if there is none.
   links::ticket mark() noexcept;
   links::ticket say_severed() noexcept;
 
