@@ -39,6 +39,11 @@ void bulk_receiver::on_withdraw(std::uint64_t transfer) noexcept {
   const auto found = downloads_.find(transfer);
   if (found == downloads_.end()) return;  // declined, or its group has ended
   if (found->second.begun) return lane_.reject("it withdrew a message that it had begun to send");
+  // Each round of announcing and withdrawing leaves an acceptance queued, if the peer does not read.
+  constexpr std::size_t most_untrusted_controls = 4096;
+  if (!lane_.home.limits().trusted && lane_.writer.queued_controls() > most_untrusted_controls) {
+    return lane_.reject("it keeps withdrawing messages while it reads nothing");
+  }
   receive_operation& receive = *found->second.receive;
   downloads_.erase(found);
   lane_.home.matching().repost(receive);

@@ -68,6 +68,7 @@ class frame_writer {
   }
   void on_settled(links::ticket reached) noexcept;
   [[nodiscard]] bool has_settled(links::ticket wanted) const noexcept { return wanted <= settled_; }
+  [[nodiscard]] std::size_t queued_controls() const noexcept { return controls_.size(); }
   [[nodiscard]] bool has_unsettled() const noexcept { return !unsettled_.empty(); }
 
  private:
