@@ -12,31 +12,38 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto handshake_time = 10s;
-constexpr std::size_t max_newcomers = 256;
+constexpr auto time_before_making_way = 1s;
+constexpr std::size_t max_newcomers = 1024;
 constexpr std::size_t max_first_parcel = 1 << 16;
+constexpr std::size_t max_strangers_parcel = 256;
 constexpr std::uint64_t refusals_always_logged = 16;
 
 }  // namespace
 
-acceptor::acceptor(service& loop, const credentials& ours, admission admit)
-    : loop_(loop), ours_(ours), admit_(std::move(admit)), resume_(loop) {}
+acceptor::acceptor(service& loop, const credentials& ours, admission admit,
+                   std::optional<clock::duration> strangers_time)
+    : loop_(loop), ours_(ours), admit_(std::move(admit)), strangers_time_(strangers_time), resume_(loop) {}
 
 void acceptor::add(detail::descriptor listening) { accept_from(listening_.emplace_back(loop_, std::move(listening))); }
 
 void acceptor::accept_from(watched_socket& listening) {
   listening.when_readable([this, &listening] {
-    if (newcomers_.size() >= max_newcomers) return pause(listening);
+    if (newcomers_.size() >= max_newcomers) return make_room(listening);
     detail::descriptor socket(::accept4(listening.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket && errno != EAGAIN && errno != ECONNABORTED) {
       log_refusal("somebody", "for now, since accept failed: " + describe_end(errno));
-      return pause(listening);
+      return make_room(listening);
     }
     accept_from(listening);
     if (socket) examine(std::move(socket));
   });
 }
 
-void acceptor::pause(watched_socket& listening) {
+void acceptor::make_room(watched_socket& listening) {
+  if (strangers_time_ && !newcomers_.empty() && clock::now() - newcomers_.front().arrived > time_before_making_way) {
+    refuse(newcomers_.begin(), "it was slow in the handshake while others waited");
+    return accept_from(listening);
+  }
   paused_.push_back(&listening);
   resume_.set(20ms, [this] {
     for (watched_socket* each : std::exchange(paused_, {})) accept_from(*each);
@@ -48,14 +55,16 @@ void acceptor::examine(detail::descriptor socket) {
   if (origin.is_unix() && !is_same_user(socket.get())) return log_refusal(origin.to_string(), "it is another user's");
   const auto who = newcomers_.insert(
       newcomers_.end(), {std::make_unique<channel>(loop_, std::move(socket)), alarm(loop_), origin.to_string()});
-  who->deadline.set(handshake_time, [this, who] { refuse(who, "it did not finish the handshake in time"); });
+  who->deadline.set(strangers_time_.value_or(handshake_time),
+                    [this, who] { refuse(who, "it did not finish the handshake in time"); });
   // Diallers try several addresses at once and drop all but one, so hanging up is not worth a word.
   who->line->on_end([this, who](int /*failure*/) { newcomers_.erase(who); });
   who->line->shake_hands({handshake::role::listener, ours_}, [this, who](const handshake& done) {
     if (done.outcome() != verdict::accepted) return refuse(who, done.explain());
     // The dialler takes itself for connected from here on, however long it is held up.
-    who->deadline.cancel();
-    who->line->receive([this, who](parcel first) { admit(who, std::move(first)); }, max_first_parcel);
+    if (!strangers_time_) who->deadline.cancel();
+    who->line->receive([this, who](parcel first) { admit(who, std::move(first)); },
+                       strangers_time_ ? max_strangers_parcel : max_first_parcel);
   });
 }
 

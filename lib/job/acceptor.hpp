@@ -3,6 +3,7 @@
 #include <colane/job/channel.hpp>
 
 #include <list>
+#include <optional>
 
 namespace colane::job {
 
@@ -12,7 +13,9 @@ class acceptor {
   /// Gets a newcomer with its first parcel. What it throws refuses the newcomer.
   using admission = std::function<void(std::unique_ptr<channel>, parcel)>;
 
-  acceptor(service& loop, const credentials& ours, admission admit);
+  /// With `strangers_time`, newcomers are not trusted even once they have proved the key: their first parcel must come
+  /// within that time, and the slowest make way when there is no room for others.
+  acceptor(service& loop, const credentials& ours, admission admit, std::optional<clock::duration> strangers_time = {});
 
   /// Accepts from one more listening socket.
   void add(detail::descriptor listening);
@@ -24,6 +27,7 @@ class acceptor {
     std::unique_ptr<channel> line;
     alarm deadline;
     std::string name;
+    clock::time_point arrived = clock::now();
   };
   using place = std::list<newcomer>::iterator;
 
@@ -31,11 +35,12 @@ class acceptor {
   void examine(detail::descriptor socket);
   void admit(place who, parcel first);
   void refuse(place who, const std::string& why);
-  void pause(watched_socket& listening);
+  void make_room(watched_socket& listening);
 
   service& loop_;
   credentials ours_;
   admission admit_;
+  std::optional<clock::duration> strangers_time_;
   std::list<watched_socket> listening_;
   std::list<newcomer> newcomers_;
   std::vector<watched_socket*> paused_;

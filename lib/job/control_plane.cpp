@@ -1,12 +1,8 @@
-#include <colane/base/log.hpp>
 #include <colane/job/control_plane.hpp>
-#include <colane/sched/topology.hpp>
+#include <colane/job/service_thread.hpp>
 #include <colane/tcp/transport.hpp>
 
 #include <fmt/format.h>
-#include <pthread.h>
-
-#include <csignal>
 
 namespace colane::job {
 namespace {
@@ -17,21 +13,6 @@ constexpr auto errand_pause = 250ms;
 constexpr auto errand_time = 15s;
 constexpr auto outbox_idle_time = 1s;
 
-/// Starts a thread that takes none of the program's signals.
-std::thread start_deaf_thread(callback body) {
-  struct signal_block {
-    signal_block() {
-      sigset_t all;
-      ::sigfillset(&all);
-      ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~signal_block() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-  };
-  const signal_block inherited;
-  return std::thread(std::move(body));
-}
-
 }  // namespace
 
 control_plane::control_plane(roster who, std::vector<detail::descriptor> listeners, options settings, recipient& ranks)
@@ -41,24 +22,12 @@ control_plane::control_plane(roster who, std::vector<detail::descriptor> listene
       door_(loop_, {.key = who_.key, .job = who_.job, .listener = who_.self},
             [this](std::unique_ptr<channel> line, const parcel& first) { admit(std::move(line), first); }) {
   for (detail::descriptor& listening : listeners) door_.add(std::move(listening));
-  thread_ = start_deaf_thread([this] { serve(); });
-  detail::topology::get().unpin(thread_);
+  thread_ = start_service_thread(loop_, fmt::format("rank {}", who_.us().first_rank));
 }
 
 control_plane::~control_plane() {
   loop_.post([this] { watch_.leave([this] { loop_.stop(); }); });
   thread_.join();
-}
-
-void control_plane::serve() noexcept {
-  ::pthread_setname_np(::pthread_self(), "colane-service");
-  for (;;) {
-    try {
-      return loop_.run();
-    } catch (const std::exception& failure) {
-      detail::log(fmt::format("the service thread of rank {}: {}", who_.us().first_rank, failure.what()));
-    }
-  }
 }
 
 void control_plane::send(letter message) {

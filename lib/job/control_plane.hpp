@@ -47,7 +47,6 @@ class control_plane {
     alarm idle;
   };
 
-  void serve() noexcept;
   void admit(std::unique_ptr<channel> line, const parcel& first);
   void read_letters(std::unique_ptr<channel> line);
   void hand_over_lane(int from, int to, priority lane, channel& line);

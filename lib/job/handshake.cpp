@@ -107,7 +107,7 @@ std::string handshake::explain() const {
       return fmt::format("it speaks protocol version {}, and this colane speaks {}", their_version_, ours_.version);
     case verdict::other_job: return "it belongs to another job";
     case verdict::other_process: return "the address leads to another process of this job";
-    case verdict::wrong_key: return "it has another key (see COLANE_KEY)";
+    case verdict::wrong_key: return "it has another key (see COLANE_KEY, or a server's key option)";
     case verdict::not_colane: break;
   }
   return "it does not speak colane's protocol";

@@ -39,8 +39,8 @@ proposal proposal::decode(const_bytes encoded, std::vector<detail::descriptor> d
   return read;
 }
 
-negotiation::negotiation(transport_set& transports, party& owner, bool same_host)
-    : transports_(transports), owner_(owner), same_host_(same_host) {}
+negotiation::negotiation(transport_set& transports, party& owner, bool same_host, bool trusted)
+    : transports_(transports), owner_(owner), same_host_(same_host), trusted_(trusted) {}
 
 negotiation::~negotiation() { abandon(); }
 
@@ -92,11 +92,15 @@ void negotiation::advance() {
   }
 }
 
+std::string negotiation::obstacle_to(transport_kind kind) const {
+  if (kind == transport_kind::shm && !trusted_) return "a server and its clients share no memory";
+  return transports_.obstacle(kind, same_host_);
+}
+
 bool negotiation::step() {
   heard& said = heard_.at(attempt_);
   if (stage_ == stage::fresh) {
-    if (const std::string why = transports_.obstacle(current(), same_host_); !why.empty())
-      throw error(errc::refused, why);
+    if (const std::string why = obstacle_to(current()); !why.empty()) throw error(errc::refused, why);
   }
   if (said.refusal) {
     pass_over("the peer says: " + *said.refusal);
@@ -116,6 +120,7 @@ bool negotiation::step() {
 
 void negotiation::offer() {
   if (current() != transport_kind::tcp) offer_ = transports_.get(current()).open();
+  if (offer_ && !trusted_) offer_->seal();
   tell(proposal::move::offer, offer_ ? offer_->introduce() : links::introduction{});
   stage_ = stage::offered;
 }
@@ -170,7 +175,7 @@ link_info negotiation::describe() const {
   std::string reasons = reasons_;
   for (std::size_t attempt = attempt_; attempt < transport_kinds.size(); ++attempt) {
     const transport_kind kind = transport_kinds.at(attempt);
-    const std::string obstacle = transports_.obstacle(kind, same_host_);
+    const std::string obstacle = obstacle_to(kind);
     if (obstacle.empty()) {
       const std::string why = reasons.empty() ? "the peer is on this host" : reasons;
       return {std::string(to_string(kind)), why, transports_.markings(kind), linked()};

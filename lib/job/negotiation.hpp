@@ -53,7 +53,8 @@ class negotiation {
     ~party() = default;
   };
 
-  negotiation(transport_set& transports, party& owner, bool same_host);
+  /// A peer that is not `trusted` gets no transport, and no queue pair, that could reach our memory.
+  negotiation(transport_set& transports, party& owner, bool same_host, bool trusted = true);
   negotiation(const negotiation&) = delete;
   negotiation& operator=(const negotiation&) = delete;
   ~negotiation();
@@ -82,6 +83,7 @@ class negotiation {
   };
 
   [[nodiscard]] transport_kind current() const { return transport_kinds.at(attempt_); }
+  [[nodiscard]] std::string obstacle_to(transport_kind kind) const;
   /// Takes one step, and returns whether there may be another.
   bool step();
   void offer();
@@ -95,6 +97,7 @@ class negotiation {
   transport_set& transports_;
   party& owner_;
   bool same_host_;
+  bool trusted_;
   std::size_t attempt_ = 0;
   stage stage_ = stage::fresh;
   std::array<heard, transport_kinds.size()> heard_;

@@ -31,6 +31,7 @@ rank::rank(node& process, int world_rank)
       connector_(process, world_rank, sched_, transports_),
       endpoint_(sched_, connector_, world_rank, process.who().size()),
       world_(coll::make_world(endpoint_, process.who().places, process.settings())) {
+  sched_.set_host(*this);
   sched_.share_core(process.who().shares_cores);
   connector_.listen(endpoint_);
 }
@@ -41,6 +42,7 @@ void rank::leave() {
 }
 
 task<> rank::wind_down() {
+  if (servers_) co_await servers_->wind_down();
   connector_.decline_offers();
   // A peer's messages can overtake the word that it has joined. It needs a goodbye, or it would see a broken link.
   const detail::time_point deadline = sched_.now() + time_for_half_links;

@@ -12,13 +12,25 @@
 
 namespace colane::job {
 
+/// What lives on a rank beside its job, and ends with it.
+class annex {
+ public:
+  virtual ~annex() = default;
+  /// Its part of `rank::leave`.
+  virtual task<> wind_down() = 0;
+};
+
 /// Everything that one rank is made of, on the thread that made it. It ends with `leave` or with `report_failure`.
-class rank {
+class rank final : public detail::scheduler_host {
  public:
   rank(node& process, int world_rank);
 
   [[nodiscard]] detail::scheduler& sched() noexcept { return sched_; }
   [[nodiscard]] const team& world() const noexcept { return world_; }
+  [[nodiscard]] const options& settings() const noexcept { return process_.settings(); }
+  [[nodiscard]] transport_set& transports() noexcept { return transports_; }
+  /// Empty until the rank listens or connects.
+  [[nodiscard]] std::unique_ptr<annex>& servers() noexcept { return servers_; }
 
   /// Lingers until what was sent has arrived, and tells the job that this rank has finished.
   void leave();
@@ -35,6 +47,7 @@ class rank {
   connector connector_;
   core::endpoint endpoint_;
   team world_;
+  std::unique_ptr<annex> servers_;
 };
 
 /// Tells the job that one of this process's ranks has ended with an error, or could not be made. It pauses a moment,

@@ -36,6 +36,12 @@ class event_source {
   ~event_source() = default;
 };
 
+/// What a scheduler is a part of. An operation that needs more than the loop finds it through its waiter.
+class scheduler_host {
+ public:
+  virtual ~scheduler_host() = default;
+};
+
 /// One rank's strict-priority dispatch loop. Only `executor()`'s handle may be used from other threads.
 class scheduler {
  public:
@@ -60,6 +66,13 @@ class scheduler {
   void run_until(const bool& done) noexcept;
   /// Says that ranks outnumber cores, so that spinning gives the core away.
   void share_core(bool shared) noexcept { shares_core_ = shared; }
+
+  /// Replaces the `high_burst_us` setting.
+  void set_high_burst(std::chrono::nanoseconds length) noexcept { high_burst_ = length; }
+
+  /// Null for a bare loop.
+  [[nodiscard]] scheduler_host* host() const noexcept { return host_; }
+  void set_host(scheduler_host& host) noexcept { host_ = &host; }
 
   /// Queues `step`, unless it is queued already.
   void schedule(runnable& step, priority level) noexcept {
@@ -173,6 +186,7 @@ class scheduler {
   std::chrono::nanoseconds spin_;
   intrusive_list<contention> contentions_;
   std::unique_ptr<offload_pool> offloads_;
+  scheduler_host* host_ = nullptr;
 };
 
 }  // namespace colane::detail

@@ -1,0 +1,40 @@
+#include <colane/base/log.hpp>
+#include <colane/job/service_thread.hpp>
+#include <colane/sched/topology.hpp>
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace colane::job {
+namespace {
+
+struct signal_block {
+  signal_block() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  }
+  ~signal_block() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  sigset_t before{};
+};
+
+}  // namespace
+
+std::thread start_service_thread(service& loop, std::string owner) {
+  const signal_block inherited;
+  std::thread started([&loop, owner = std::move(owner)] {
+    ::pthread_setname_np(::pthread_self(), "colane-service");
+    for (;;) {
+      try {
+        return loop.run();
+      } catch (const std::exception& failure) {
+        detail::log("the service thread of " + owner + ": " + failure.what());
+      }
+    }
+  });
+  detail::topology::get().unpin(started);
+  return started;
+}
+
+}  // namespace colane::job
