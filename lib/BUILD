@@ -9,6 +9,7 @@ colane_library(
         "//lib/coll",
         "//lib/core",
         "//lib/job",
+        "//lib/job/serve",
         "//lib/rma",
         "//lib/sched",
     ],

@@ -9,6 +9,7 @@
 #include <colane/core/buffer.hpp>
 #include <colane/job/run.hpp>
 #include <colane/job/runtime.hpp>
+#include <colane/job/serve/listener.hpp>
 #include <colane/rma/context.hpp>
 #include <colane/sched/tasks.hpp>
 

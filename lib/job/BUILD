@@ -2,6 +2,7 @@ load("//bazel:defs.bzl", "colane_library")
 
 package(default_visibility = [
     "//lib:__pkg__",
+    "//lib/job/serve:__pkg__",
     "//tests:__subpackages__",
     "//tools:__pkg__",
 ])

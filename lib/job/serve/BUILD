@@ -1,0 +1,35 @@
+load("//bazel:defs.bzl", "colane_library")
+
+PUBLIC = [
+    "connection.hpp",
+    "listener.hpp",
+    "supervised.hpp",
+]
+
+colane_library(
+    name = "serve",
+    srcs = glob(["*.cpp"]),
+    hdrs = PUBLIC,
+    implementation_deps = [
+        ":internal",
+        "//lib/tcp",
+    ],
+    one_unit = True,
+    visibility = ["//lib:__pkg__"],
+    deps = [
+        "//lib/base",
+        "//lib/core",
+        "//lib/link",
+        "//lib/sched",
+    ],
+)
+
+colane_library(
+    name = "internal",
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = PUBLIC,
+    ),
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/job:internal"],
+)

@@ -1,0 +1,48 @@
+#include <colane/job/serve/connection.hpp>
+#include <colane/job/serve/session.hpp>
+
+namespace colane {
+namespace serve {
+namespace {
+
+task<> close_session(std::shared_ptr<session> closing) {
+  closing->close();
+  co_await closing->closed();
+  closing->check_parting();
+}
+
+task<connection> dial(std::string where, job::token key, std::size_t max_message, patience times) {
+  check_positive(times);
+  desk& home = co_await own_desk();
+  std::vector<job::address> candidates = co_await look_up(where);
+  const ticket line = home.board().dial(home.inbox(), std::move(candidates), key, max_message);
+  std::shared_ptr<session> made = session::create(home, line, "the server", std::move(where), times);
+  co_await made->settled();
+  made->check_linked();
+  co_return connection(std::move(made));
+}
+
+}  // namespace
+}  // namespace serve
+
+task<> connection::close() const {
+  static_cast<void>(state());
+  return serve::close_session(state_);
+}
+
+link_info connection::link_info() const { return state().describe(serve::other_end); }
+std::string connection::peer_address() const { return state().address(); }
+std::size_t connection::max_message() const { return state().max_message(); }
+core::messenger connection::ends() const { return core::messenger(state().ends()); }
+
+serve::session& connection::state() const {
+  if (!state_) throw error(errc::invalid_argument, "the connection is empty, or was moved from");
+  return *state_;
+}
+
+task<connection> connect(std::string_view address, const connect_options& options) {
+  return serve::dial(std::string(address), job::digest(options.key), options.max_message,
+                     {options.handshake_timeout, options.cancel_grace, options.close_timeout});
+}
+
+}  // namespace colane

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <colane/job/handshake.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+/// How a client and a server make a connection.
+///
+/// The client dials the *line*, proves the key and sends a `hello`. The server answers with a `welcome` or a refusal.
+/// The two then negotiate a transport over the line, as ranks do; for TCP the client dials a socket for each lane and
+/// shows the welcome's pass. After that the line is silent, and its end says that the other side is gone.
+namespace colane::serve {
+
+using ticket = std::uint64_t;
+
+/// What a parcel before the negotiation begins with.
+enum class opening : std::uint8_t {
+  hello,    ///< uint64: the client's limit on messages
+  lane,     ///< pass, priority
+  welcome,  ///< pass, uint64: the limit on messages for both
+  refusal,  ///< text
+};
+
+/// Ties a lane's socket to its line.
+struct pass {
+  ticket line = 0;
+  job::token secret{};
+};
+
+inline constexpr std::size_t longest_parcel = 4096;
+/// More than any negotiation takes.
+inline constexpr int most_proposals = 16;
+/// `endpoint_limits::credit`, at both ends.
+inline constexpr std::size_t connection_credit = std::size_t{128} << 10;
+
+/// A listener without a key has the digest of the empty one.
+inline job::credentials credentials_for(const job::token& key) { return {.key = key, .job = job::digest("a server")}; }
+
+}  // namespace colane::serve

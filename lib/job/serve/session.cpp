@@ -1,0 +1,196 @@
+#include <colane/core/peer.hpp>
+#include <colane/job/serve/connection.hpp>
+#include <colane/job/serve/session.hpp>
+
+#include <algorithm>
+
+namespace colane::serve {
+namespace {
+
+// Longer is as good as for ever, and could overflow a clock.
+std::chrono::nanoseconds within_reason(std::chrono::milliseconds time) {
+  return std::clamp<std::chrono::milliseconds>(time, {}, std::chrono::years(1));
+}
+
+}  // namespace
+
+patience::patience(std::chrono::milliseconds to_link, std::chrono::milliseconds to_cancel,
+                   std::chrono::milliseconds to_close)
+    : handshake(within_reason(to_link)), cancel(within_reason(to_cancel)), close(within_reason(to_close)) {}
+
+void check_positive(const patience& times) {
+  if (std::min({times.handshake, times.cancel, times.close}).count() > 0) return;
+  throw error(errc::invalid_argument, "handshake_timeout, cancel_grace and close_timeout must be positive");
+}
+
+std::shared_ptr<session> session::create(desk& home, ticket line, const char* role, std::string address,
+                                         const patience& times, sponsor* listener) {
+  return {new session(home, line, role, std::move(address), times, listener), [](session* last) { last->release(); }};
+}
+
+session::session(desk& home, ticket line, const char* role, std::string address, const patience& times,
+                 sponsor* listener)
+    : tenant(home, line),
+      role_(role),
+      address_(std::move(address)),
+      times_(times),
+      sponsor_(listener),
+      serves_(listener != nullptr) {
+  sched = &home.rank().sched();
+  owner = this;
+  if (serves_) home.begin_serving();
+  set_deadline(times_.handshake);
+}
+
+// Linking
+
+void session::take(report news) {
+  if (const auto* const why = std::get_if<error>(&news)) {
+    if (stage_ != stage::linking) return break_link(why->text(), true);
+    return fail_to_link(*why == errc::limit_exceeded ? errc::limit_exceeded : errc::refused, why->text());
+  }
+  if (stage_ != stage::linking) return;
+  if (auto* const agreed = std::get_if<terms>(&news)) return begin(std::move(*agreed));
+  talks_->receive(std::get<job::proposal>(std::move(news)));
+}
+
+void session::begin(terms agreed) {
+  address_ = std::move(agreed.address);
+  max_message_ = agreed.max_message;
+  const core::endpoint_limits limits{.credit = connection_credit, .max_message = max_message_, .trusted = false};
+  endpoint_ = std::make_unique<core::endpoint>(*sched, *this, 0, 2, limits);
+  ends_ = std::make_unique<pair_of_ends>(*endpoint_, std::vector<int>());
+  ends_->open(0);
+  talks_ = std::make_unique<job::negotiation>(home().rank().transports(), static_cast<party&>(*this), false, false);
+  talks_->advance();
+}
+
+void session::send(job::proposal content) { home().board().send(number(), content); }
+
+void session::need_sockets() {
+  if (!serves_) home().board().dial_lanes(number(), home().rank().settings());
+}
+
+void session::on_joined(std::unique_ptr<links::link_pair> pair) { endpoint_->on_joined(other_end, std::move(pair)); }
+
+void session::on_linked() {
+  endpoint_->on_linked(other_end);
+  info_ = talks_->describe();
+  info_.why = printable(std::move(info_.why));
+  stage_ = stage::open;
+  settle();
+}
+
+void session::on_refused(const std::string& reasons) {
+  fail_to_link(errc::refused, "no transport suits both ends: " + reasons);
+}
+
+void session::fail_to_link(errc code, const std::string& why) noexcept {
+  link_failure_.emplace(code, printable(why));
+  stage_ = stage::parted;
+  if (talks_) talks_->abandon();
+  settle();
+}
+
+void session::settle() noexcept {
+  sched->timers().remove(*this);
+  review_soon();
+  settled_.set();
+  if (sponsor* const listener = std::exchange(sponsor_, nullptr)) listener->on_settled(*this);
+}
+
+void session::check_linked() const {
+  if (link_failure_) throw error(link_failure_->kind(), "cannot connect to " + name() + ": " + link_failure_->text());
+}
+
+// Closing
+
+void session::release() noexcept {
+  held_ = false;
+  sponsor_ = nullptr;
+  if (stage_ == stage::closed) {
+    delete this;
+  } else {
+    close();
+  }
+}
+
+// The last handle may go anywhere, even inside a transport, so this only takes a note.
+void session::close() noexcept {
+  if (stage_ > stage::open || !at_desk()) return;
+  if (stage_ == stage::linking) return fail_to_link(errc::cancelled, "this end has closed");
+  stage_ = stage::closing;
+  review_soon();
+}
+
+void session::operation_ended() noexcept {
+  if (--busy_ == 0 && stage_ == stage::draining) review_soon();
+}
+
+void session::review() noexcept {
+  talks_.reset();
+  if (stage_ == stage::closing) {
+    stage_ = stage::draining;
+    set_deadline(times_.close);
+    ends_->revoke(closed_here());
+  }
+  if (stage_ == stage::draining && busy_ == 0) {
+    stage_ = stage::parting;
+    if (goodbye_.emplace(endpoint_->close()).start(*this) != detail::progress::pending) stage_ = stage::parted;
+  }
+  if (stage_ == stage::parted) evict();
+}
+
+void session::finished(detail::progress /*outcome*/, detail::urgency /*when*/) noexcept {
+  stage_ = stage::parted;
+  review_soon();
+}
+
+void session::evict() noexcept {
+  stage_ = stage::closed;
+  sched->timers().remove(*this);
+  review_.unlink();
+  talks_.reset();
+  goodbye_.reset();
+  if (ends_) ends_->close();
+  endpoint_.reset();
+  home().board().hang_up(number(), link_failure_ && *link_failure_ != errc::cancelled ? link_failure_->text() : "");
+  if (serves_) home().end_serving();
+  leave_desk();
+  closed_.set();
+  if (!held_) delete this;
+}
+
+void session::check_parting() const {
+  if (parted_late_) throw error(errc::timed_out, name() + " did not take what was sent within close_timeout");
+}
+
+// Failure
+
+void session::set_deadline(std::chrono::nanoseconds from_now) noexcept {
+  sched->timers().add(*this, sched->now() + from_now);
+}
+
+void session::expired() noexcept {
+  if (stage_ == stage::linking) return fail_to_link(errc::timed_out, "it did not finish the handshake in time");
+  parted_late_ = stage_ != stage::parted;
+  break_link("it did not take what was sent within close_timeout");
+}
+
+void session::break_link(const std::string& reason, bool peer_is_gone) noexcept {
+  if (stage_ >= stage::parted) return;
+  endpoint_->peer_at(other_end).lose({errc::peer_failed, "the link to rank 1 broke: " + reason}, peer_is_gone);
+}
+
+error session::closed_here() const { return {errc::peer_closed, "this end has closed its connection to " + name()}; }
+
+error session::reword(const error& failure) const {
+  if (failure == errc::revoked) return closed_here();
+  if (failure == errc::peer_closed) return {errc::peer_closed, name() + " has closed the connection"};
+  constexpr std::string_view as_a_rank = "rank 1";
+  std::string text = failure.text();
+  if (const auto at = text.find(as_a_rank); at != std::string::npos) text.replace(at, as_a_rank.size(), name());
+  return {failure.kind(), text};
+}
+
+}  // namespace colane::serve

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <colane/core/endpoint.hpp>
+#include <colane/core/group.hpp>
+#include <colane/job/serve/desk.hpp>
+#include <colane/sched/event.hpp>
+#include <colane/sched/sleep.hpp>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace colane::serve {
+
+/// How long one end of a connection waits for the other.
+struct patience {
+  patience(std::chrono::milliseconds to_link, std::chrono::milliseconds to_cancel, std::chrono::milliseconds to_close);
+
+  std::chrono::nanoseconds handshake;
+  std::chrono::nanoseconds cancel;
+  std::chrono::nanoseconds close;
+};
+
+/// Throws `invalid_argument` if one of the times leaves no time.
+void check_positive(const patience& times);
+
+/// One end of a connection, from the negotiation to the goodbye: an endpoint of two ranks that trusts nobody. It closes
+/// once nobody holds it, and then deletes itself.
+class session final : public tenant,
+                      public links::connector,
+                      private job::negotiation::party,
+                      private detail::waiter,
+                      private detail::timer {
+ public:
+  /// A server's listener, which holds the session until it has linked or failed.
+  class sponsor {
+   public:
+    virtual void on_settled(session& client) = 0;
+
+   protected:
+    ~sponsor() = default;
+  };
+
+  /// It waits for the `terms` of `line`. `role` and `address` are the other end's. A client has no `listener`.
+  static std::shared_ptr<session> create(desk& home, ticket line, const char* role, std::string address,
+                                         const patience& times, sponsor* listener = nullptr);
+
+  void take(report news) override;
+  void close() noexcept override;
+  void evict() noexcept override;
+
+  /// Set once it has linked or failed to; `check_linked` then throws the failure.
+  event& settled() noexcept { return settled_; }
+  void check_linked() const;
+  /// Set once it has closed; `check_parting` then throws if that ran out of time.
+  event& closed() noexcept { return closed_; }
+  void check_parting() const;
+
+  [[nodiscard]] bool is_open() const noexcept { return stage_ == stage::open; }
+  [[nodiscard]] core::group& ends() const noexcept { return *ends_; }
+  [[nodiscard]] const patience& times() const noexcept { return times_; }
+  [[nodiscard]] const std::string& address() const noexcept { return address_; }
+  [[nodiscard]] std::size_t max_message() const noexcept { return max_message_; }
+  [[nodiscard]] link_info describe(int /*peer*/) const override { return info_; }
+
+  /// The goodbye waits for the operations between these two.
+  void operation_began() noexcept { ++busy_; }
+  void operation_ended() noexcept;
+  /// Fails all that is pending, with `reason` as what the other end did.
+  void break_link(const std::string& reason, bool peer_is_gone = false) noexcept;
+
+  [[nodiscard]] error closed_here() const;
+  /// The core speaks of ranks and teams.
+  [[nodiscard]] error reword(const error& failure) const;
+
+ private:
+  enum class stage : std::uint8_t { linking, open, closing, draining, parting, parted, closed };
+
+  /// Handles do not own this group; the session does.
+  class pair_of_ends final : public core::group {
+    using group::group;
+    void released() noexcept override {}
+  };
+
+  session(desk& home, ticket line, const char* role, std::string address, const patience& times, sponsor* listener);
+  ~session() override = default;
+
+  void begin(terms agreed);
+  void settle() noexcept;
+  void fail_to_link(errc code, const std::string& why) noexcept;
+  void release() noexcept;
+  void review_soon() noexcept { sched->schedule(review_, priority::normal); }
+  void review() noexcept;
+  void set_deadline(std::chrono::nanoseconds from_now) noexcept;
+  [[nodiscard]] std::string name() const { return role_ + (" at " + address_); }
+
+  // The link is made before the core needs it, and there is nobody else to tell anything.
+  void connect(int /*peer*/) override {}
+  void announce(std::span<const int> /*peers*/, detail::const_bytes /*notice*/) override {}
+
+  void send(job::proposal content) override;
+  void need_sockets() override;
+  void on_joined(std::unique_ptr<links::link_pair> pair) override;
+  void on_linked() override;
+  void on_refused(const std::string& reasons) override;
+
+  void finished(detail::progress outcome, detail::urgency when) noexcept override;
+  void expired() noexcept override;
+
+  const char* role_;
+  std::string address_;
+  patience times_;
+  sponsor* sponsor_;
+  bool serves_;
+  bool held_ = true;
+  bool parted_late_ = false;
+  stage stage_ = stage::linking;
+  std::size_t busy_ = 0;
+  std::size_t max_message_ = 0;
+  link_info info_;
+  std::optional<error> link_failure_;
+  event settled_;
+  event closed_;
+  std::unique_ptr<core::endpoint> endpoint_;
+  std::unique_ptr<pair_of_ends> ends_;  // outlives the endpoint, for operations that were made but never started
+  std::unique_ptr<job::negotiation> talks_;
+  std::optional<task<>> goodbye_;
+  detail::member_step<session, &session::review> review_{*this};
+};
+
+}  // namespace colane::serve
