@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -164,6 +165,37 @@ TEST_CASE("with no more locked memory, heap memory is copied and links go on") {
   CHECK(verbs::counters_of(test.a.sched).registrations == attempts);
   links::shared_heap::deallocate_region(region);
   test.deliver(from, test.b.at.normal);
+}
+
+TEST_CASE("a sealed end takes no write, even with the right key") {
+  const auto connect_sealed = [](side& a, side& b) {
+    const auto open = [](side& end) {
+      const std::shared_ptr<links::transport> made = make_verbs(end);
+      end.transport = made;
+      return made->open();
+    };
+    std::unique_ptr<links::link_offer> writer = open(a);
+    std::unique_ptr<links::link_offer> target = open(b);
+    target->seal();
+    writer->join(target->introduce());
+    target->join(writer->introduce());
+    a.pair = std::move(writer);
+    b.pair = std::move(target);
+  };
+  const links::shared_heap::region region = links::shared_heap::allocate_region(4096);
+  {
+    rig test({.name = "sealed", .connect = connect_sealed});
+    station& from = test.a.at.normal;
+    test.send(from, 100);
+    test.deliver(from, test.b.at.normal);
+    const links::remote_key key = test.b.at.normal.wire->expose(region.memory).value_or(links::remote_key{});
+    REQUIRE(key.address != 0);
+    REQUIRE(from.wire->write(key, pattern(1, 64), 64).size == 64);
+    from.wire->flush();
+    test.until([&] { return from.broken.has_value(); });
+    CHECK(std::ranges::count(region.memory, std::byte{0}) == std::ssize(region.memory));
+  }
+  links::shared_heap::deallocate_region(region);
 }
 
 TEST_CASE("a forked child that severs and destroys its copy of a link leaves the parent's alone") {
