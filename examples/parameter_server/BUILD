@@ -1,0 +1,17 @@
+load("//bazel:defs.bzl", "colane_binary")
+
+[
+    colane_binary(
+        name = name,
+        srcs = [
+            name + ".cpp",
+            "protocol.hpp",
+        ],
+        visibility = ["//tests:__subpackages__"],
+        deps = ["//lib:colane"],
+    )
+    for name in [
+        "parameter_client",
+        "parameter_server",
+    ]
+]
