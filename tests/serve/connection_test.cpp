@@ -1,0 +1,278 @@
+#include "tests/serve/fixture.hpp"
+#include "tests/serve/server_process.hpp"
+
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <mutex>
+#include <set>
+
+namespace colane::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+using Catch::EndsWith;
+
+TEST_CASE("a connection carries messages of every size both ways on both lanes", "[any_transport]") {
+  one_rank here;
+  const auto [client, server] = here.link();
+  for (const priority lane : lanes) {
+    for (const std::size_t size : {0U, 1U, 4000U, 40'000U, 1'000'001U}) {
+      CHECK(here.carries(client, server, size, lane));
+      CHECK(here.carries(server, client, size, lane));
+    }
+  }
+  CHECK(client.peer_address() == here.door.address());
+  CHECK(server.link_info().linked);
+  CHECK(server.link_info().transport == client.link_info().transport);
+  CHECK_THAT(server.link_info().why, Contains("not shm: a server and its clients share no memory"));
+}
+
+TEST_CASE("ends that both have verbs choose it, and otherwise TCP", "[.][verbs]") {
+  one_rank here;
+  CHECK(here.link().client.link_info().transport == "verbs");
+
+  std::string chosen;
+  const std::string address = here.door.address();
+  const auto call = [&] {
+    runtime other({.transports = "tcp"});
+    chosen = other.block_on(connect(address)).link_info().transport;
+  };
+  here.wait(offload(call));
+  CHECK(chosen == "tcp");
+}
+
+TEST_CASE("an idle connection over verbs hears that its server was killed", "[.][verbs]") {
+  const child server("examples/echo_server/echo_server 127.0.0.1:0");
+  one_rank here;
+  const connection client = here.wait(connect(address_of(server)));
+  CHECK(client.link_info().transport == "verbs");
+  CHECK(here.carries(client, client, 1000));
+  server.signal(SIGKILL);
+  CHECK_THAT(here.failure(with_timeout(client.recv_message(), 30s)), EndsWith("peer_failed"));
+}
+
+bool set_loopback(bool up) {
+  ifreq request{};
+  std::string_view("lo").copy(request.ifr_name, IFNAMSIZ);
+  request.ifr_flags = up ? IFF_UP : 0;
+  return ::ioctl(detail::descriptor(::socket(AF_INET, SOCK_DGRAM, 0)).get(), SIOCSIFFLAGS, &request) == 0;
+}
+
+// It leaves the process in that namespace, so it runs alone.
+TEST_CASE("in a network of its own, a listener may be open to all, and both ends notice a lost host",
+          "[.][namespace]") {
+  if (::unshare(CLONE_NEWNET) != 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) {
+    WARN("skipped: this user cannot make a network namespace");
+    return;
+  }
+  REQUIRE(set_loopback(true));
+  one_rank here({}, {.transports = "tcp"});
+  here.door = here.wait(listen("0.0.0.0:0", {.key = "sesame"}));
+  CHECK(here.serves({.key = "sesame"}));
+  here.door = here.wait(listen("0.0.0.0:0", {.open_to_all = true}));
+  const auto [client, server] = here.link();
+  REQUIRE(set_loopback(false));
+  for (const priority lane : lanes) here.wait(server.send(1, {.lane = lane}));
+  const auto both =
+      here.wait(with_timeout(when_all(as_result(client.recv_message()), as_result(server.recv_message())), 15s));
+  CHECK(std::get<0>(both).error() == errc::peer_failed);
+  CHECK(std::get<1>(both).error() == errc::peer_failed);
+}
+
+TEST_CASE("a high message overtakes a large one that started before it", "[any_transport]") {
+  one_rank here;
+  const auto [client, server] = here.link();
+  const std::vector<char> bulk(2 << 20);
+  std::vector<priority> order;
+  const auto note = [&](connection from, priority lane) -> task<> {
+    const message got = co_await from.recv_message({.lane = lane});
+    order.push_back(got.priority);
+  };
+  here.wait(when_all(note(server, priority::normal), note(server, priority::high), client.send(bulk),
+                     client.send(1, {.priority = priority::high})));
+  CHECK(order == std::vector{priority::high, priority::normal});
+}
+
+TEST_CASE("the other end gets every message and then peer_closed, whether one closes or just lets go",
+          "[any_transport]") {
+  one_rank here;
+  auto [client, server] = here.link();
+  for (int number = 0; number < 100; ++number) here.wait(client.send(number));
+  if (GENERATE(true, false)) {
+    here.wait(client.close());
+    here.wait(client.close());
+    CHECK_THAT(here.failure(client.send(1)), Contains("this end has closed") && EndsWith("peer_closed"));
+  }
+  client = {};
+  for (int number = 0; number < 100; ++number) {
+    int got = -1;
+    here.wait(server.recv(got));
+    REQUIRE(got == number);
+  }
+  CHECK_THAT(here.failure(server.recv_message()), Contains("the client at 127.0.0.1:") && EndsWith("peer_closed"));
+  here.wait(server.close());
+  CHECK_THROWS_WITH(client.close(), Contains("empty"));
+}
+
+TEST_CASE("closing ends this end's waiting operations", "[any_transport]") {
+  one_rank here;
+  const auto [client, server] = here.link();
+  const std::vector<char> unwanted(1 << 20);
+  const auto all =
+      here.wait(when_all(as_result(server.recv_message()), as_result(server.send(unwanted)), server.close()));
+  CHECK(std::get<0>(all).error() == errc::peer_closed);
+  CHECK(std::get<1>(all).error() == errc::peer_closed);
+}
+
+TEST_CASE("an operation keeps its connection open when the last handle has gone") {
+  one_rank here;
+  auto [client, server] = here.link();
+  auto receive = std::exchange(server, {}).recv_message();
+  here.wait(sleep_for(10ms));
+  here.wait(client.send(7));
+  CHECK(here.wait(receive).size() == sizeof(int));
+}
+
+TEST_CASE("a timeout before the commit point leaves the connection as it was", "[any_transport]") {
+  one_rank here({.cancel_grace = 1ms});
+  const auto [client, server] = here.link();
+  const std::vector<char> unwanted(1 << 20);
+  CHECK_THAT(here.failure(with_timeout(server.recv_message(), 5ms)), EndsWith("timed_out"));
+  CHECK_THAT(here.failure(with_timeout(server.send(unwanted, {.tag = 9}), 5ms)), EndsWith("timed_out"));
+  CHECK_THAT(here.failure(with_timeout(here.door.accept(), 20ms)), EndsWith("timed_out"));
+  CHECK(here.carries(client, server, 100'000));
+  CHECK(here.serves());
+}
+
+TEST_CASE("a rank that ends says goodbye, one that fails does not, and handles may outlive both", "[any_transport]") {
+  one_rank here;
+  const std::string address = here.door.address();
+  const bool fails = GENERATE(false, true);
+  const captured_errors quiet;
+  connection kept;
+  listener kept_door;
+  const auto program = [&](team /*world*/) -> task<> {
+    kept_door = co_await listen(any_port);
+    kept = co_await connect(address);
+    co_await kept.recv_message();
+    if (fails) throw std::runtime_error("on purpose");
+    co_await kept.send(5);
+  };
+  std::vector<std::string> heard;
+  const auto serve = [&]() -> task<> {
+    const connection server = co_await here.door.accept();
+    co_await server.send(0);
+    while (heard.empty() || heard.back() == "a message") {
+      const result<message> got = co_await as_result(server.recv_message());
+      heard.push_back(got ? "a message" : got.error().code().message());
+    }
+  };
+  here.wait(when_all(serve(), offload([&] { run({.ranks = 1, .pin = false}, program); })));
+  CHECK(heard ==
+        (fails ? std::vector<std::string>{"peer_failed"} : std::vector<std::string>{"a message", "peer_closed"}));
+  CHECK_THAT(here.failure(kept.send(1)), EndsWith("peer_closed"));
+  CHECK_THAT(here.failure(kept_door.accept()), EndsWith("peer_closed"));
+}
+
+TEST_CASE("both ends keep to the lower of their limits on messages") {
+  const bool servers_is_lower = GENERATE(true, false);
+  one_rank here({.max_message = servers_is_lower ? 1000U : 5000U});
+  const auto [client, server] = here.link({.max_message = servers_is_lower ? 5000U : 1000U});
+  CHECK(client.max_message() == 1000);
+  CHECK_THAT(here.failure(client.send(std::string(1001, 'x'))), EndsWith("limit_exceeded"));
+  CHECK_THAT(here.failure(server.send(std::string(1001, 'x'))), EndsWith("limit_exceeded"));
+  CHECK(here.carries(client, server, 1000));
+  here.wait(client.send(1.0));
+  char small = 0;
+  CHECK_THAT(here.failure(server.recv(small)), Contains("the client at") && EndsWith("truncated"));
+}
+
+TEST_CASE("a full server says so, and has room again once it has closed a connection") {
+  const captured_errors log;
+  one_rank here({.max_connections = 2});
+  const auto first = here.link();
+  const auto second = here.link();
+  CHECK_THAT(here.failure(connect(here.door.address())), Contains("max_connections is 2") && EndsWith("refused"));
+  here.wait(first.server.close());
+  CHECK(here.serves());
+}
+
+TEST_CASE("a listener with a key lets in only those who have it") {
+  const captured_errors log;
+  one_rank here({.key = "sesame"});
+  for (const char* guess : {"", "barley"}) {
+    CHECK_THAT(here.failure(connect(here.door.address(), {.key = guess})),
+               Contains("another key") && EndsWith("refused"));
+  }
+  CHECK(here.serves({.key = "sesame"}));
+  CHECK_THAT(log.text(), Contains("refused a connection from 127.0.0.1:") && Contains("another key"));
+}
+
+TEST_CASE("listen and connect name what is wrong with their arguments") {
+  one_rank here;
+  CHECK_THAT(here.failure(listen("0.0.0.0:0")), Contains(".open_to_all") && EndsWith("refused"));
+  CHECK_THAT(here.failure(listen("[::]:0")), Contains(".open_to_all"));
+  CHECK_THAT(here.failure(listen("127.0.0.1")), Contains("HOST:PORT") && EndsWith("invalid_argument"));
+  CHECK_THAT(here.failure(connect("127.0.0.1:99999")), Contains("HOST:PORT"));
+  CHECK_THAT(here.failure(listen(here.door.address())), Contains("already in use"));
+  CHECK_THAT(here.failure(listen(any_port, {.max_connections = 0})), EndsWith("invalid_argument"));
+  CHECK_THAT(here.failure(connect(here.door.address(), {.handshake_timeout = 0s})), EndsWith("invalid_argument"));
+}
+
+TEST_CASE("a closed listener frees its port and drops who waited, but what it accepted goes on") {
+  one_rank here;
+  const std::string address = here.door.address();
+  const auto [client, server] = here.link();
+  const connection waiting = here.wait(connect("localhost" + address.substr(address.find(':'))));
+  here.door.close();
+  CHECK_THAT(here.failure(here.door.accept()), EndsWith("peer_closed"));
+  CHECK_THAT(here.failure(waiting.recv_message()), Contains("the server at"));
+  CHECK_THAT(here.failure(connect(address)), Contains("Connection refused"));
+  CHECK(here.carries(client, server, 8));
+  here.door = here.wait(listen(address));
+  CHECK(here.serves());
+}
+
+TEST_CASE("a shared listener has one port, and gives each rank its turn") {
+  constexpr int ranks = 3;
+  std::mutex guard;
+  std::set<std::string> addresses;
+  std::array<int, ranks> served_by{};
+  const auto program = [&](team world) -> task<> {
+    const listener door = co_await listen(any_port, {.shared = true});
+    co_await world.barrier();
+    std::vector<connection> servers;
+    for (int i = 0; i < 2; ++i) {
+      connection next = co_await connect(door.address());
+      servers.push_back(std::move(next));
+    }
+    for (int i = 0; i < 2; ++i) {
+      const connection client = co_await door.accept();
+      co_await client.send(world.rank());
+    }
+    for (const connection& server : servers) {
+      std::size_t rank = 0;
+      co_await server.recv(rank);
+      const std::scoped_lock lock(guard);
+      addresses.insert(door.address());
+      ++served_by.at(rank);
+    }
+  };
+  CHECK(run({.ranks = ranks, .pin = false}, program) == 0);
+  CHECK(addresses.size() == 1);
+  CHECK(served_by == std::array{2, 2, 2});
+}
+
+TEST_CASE("ranks cannot share a port with different keys") {
+  one_rank first({.key = "one", .shared = true});
+  CHECK_THROWS_WITH(one_rank({.key = "another", .shared = true}), Contains("different keys or limits"));
+  CHECK(first.wait(listen(any_port, {.key = "one", .shared = true})).address() != first.door.address());
+}
+
+}  // namespace
+}  // namespace colane::testing

@@ -1,0 +1,124 @@
+// The example servers with their clients, as processes.
+#include "tests/serve/raw_client.hpp"
+#include "tests/serve/server_process.hpp"
+
+#include <catch2/catch.hpp>
+#include <sys/resource.h>
+
+#include <fstream>
+#include <iostream>
+
+namespace colane::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Contains;
+
+const std::string echo_server = "examples/echo_server/echo_server 127.0.0.1:0";
+const std::string echo_client = "examples/echo_server/echo_client ";
+const std::string kv_server =
+    "COLANE_TRANSPORTS=shm,tcp COLANE_PIN=0 COLANE_RANKS=2 examples/kv_server/kv_server 127.0.0.1:0";
+const std::string kv_client = "examples/kv_server/kv_client ";
+
+std::string output_of_success(const child& program) {
+  const int status = program.status();
+  INFO(program.output());
+  REQUIRE(status == 0);
+  return program.output();
+}
+
+long resident_bytes(const child& program) {
+  long mapped = 0;
+  long resident = 0;
+  std::ifstream("/proc/" + std::to_string(program.id()) + "/statm") >> mapped >> resident;
+  return resident * ::sysconf(_SC_PAGESIZE);
+}
+
+std::chrono::nanoseconds processor_time(const child& program) {
+  clockid_t clock{};
+  timespec used{};
+  REQUIRE((::clock_getcpuclockid(program.id(), &clock) == 0 && ::clock_gettime(clock, &used) == 0));
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+TEST_CASE("echo_server answers on both lanes, under either reactor") {
+  const std::string reactor = GENERATE("COLANE_REACTOR=auto ", "COLANE_REACTOR=asio ");
+  const child server(reactor + "COLANE_TRANSPORTS=tcp " + echo_server);
+  for (const std::string text : {"first", "second"}) {
+    CHECK_THAT(output_of_success(child(reactor + echo_client + address_of(server) + " " + text)),
+               Contains("high lane over tcp: " + text) && Contains("normal lane over tcp: " + text));
+  }
+}
+
+TEST_CASE("a server that runs out of descriptors neither spins nor stops, and silent sockets make way") {
+  const child server("COLANE_TRANSPORTS=tcp sh -c 'ulimit -n 40; exec " + echo_server + "'");
+  const std::string address = address_of(server);
+  std::vector<raw_socket> crowd;
+  while (crowd.size() < 50) crowd.emplace_back(address);
+  REQUIRE(server.says("Too many open files"));
+  const auto before = processor_time(server);
+  std::this_thread::sleep_for(500ms);
+  CHECK(processor_time(server) - before < 100ms);
+  CHECK_THAT(output_of_success(child(echo_client + address)), Contains("hello"));
+}
+
+TEST_CASE("kv_server serves both lanes from all its shards, and stops cleanly on SIGTERM under load") {
+  const child server(kv_server);
+  const std::string address = address_of(server);
+  CHECK_THAT(output_of_success(child(kv_client + address + " 0.3 4")),
+             Contains("high lane") && Contains("normal lane") && Contains("p99"));
+
+  const child busy(kv_client + address + " 100");
+  REQUIRE(busy.says("connections: 1"));
+  server.signal(SIGTERM);
+  CHECK_THAT(output_of_success(server), Contains("stopped with 10"));
+  CHECK(busy.status() > 0);
+  CHECK_THAT(busy.output(), Contains("the server at " + address));
+}
+
+TEST_CASE("a client hears that its server was killed, and a server outlives a killed client") {
+  const child server(kv_server);
+  const std::string address = address_of(server);
+  const child victim(kv_client + address + " 100");
+  REQUIRE(victim.says("connections: 1"));
+  victim.signal(SIGKILL);
+  const child survivor(kv_client + address + " 100");
+  REQUIRE(survivor.says("connections: 1"));
+  server.signal(SIGKILL);
+  CHECK(survivor.status() > 0);
+  CHECK_THAT(survivor.output(), Contains("the server at " + address) && Contains("peer_failed"));
+}
+
+TEST_CASE("kv_server holds 5,000 connections in little memory", "[.][memory]") {
+  constexpr long connections = 5000;
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  if (files.rlim_max < 3 * connections + 200) {
+    WARN("skipped: the hard limit on descriptors is only " << files.rlim_max);
+    return;
+  }
+  const child server(kv_server);
+  const std::string address = address_of(server);
+  const long before = resident_bytes(server);
+  const child load(kv_client + address + " 100 " + std::to_string(connections));
+  // It stops before its large puts, whose values are no cost of the connections.
+  const bool connected = eventually([&] { return !load.output().empty(); }, 200s);
+  load.signal(SIGSTOP);
+  REQUIRE(connected);
+  REQUIRE_THAT(load.output(), Contains("connections: 5000"));
+  const long each = (resident_bytes(server) - before) / connections;
+  std::cout << "resident bytes per connection: " << each << "\n";
+  CHECK(each < 16 << 10);
+  server.signal(SIGTERM);
+  output_of_success(server);
+}
+
+TEST_CASE("parameter_server trains a model with two workers, answers their reports and stops when told") {
+  const child server("COLANE_PIN=0 examples/parameter_server/parameter_server 127.0.0.1:0");
+  const child workers("COLANE_PIN=0 COLANE_RANKS=2 examples/parameter_server/parameter_client " + address_of(server));
+  CHECK_THAT(output_of_success(workers), Contains("worker 1:") && Contains("120 steps left the weights within 0.00"));
+  CHECK_THAT(output_of_success(server), Contains("stopped after 120 steps"));
+}
+
+}  // namespace
+}  // namespace colane::testing

@@ -1,0 +1,98 @@
+#include "tests/serve/raw_client.hpp"
+
+#include <colane/job/address.hpp>
+#include <colane/job/negotiation.hpp>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <stdexcept>
+
+namespace colane::testing {
+
+raw_socket::raw_socket(const std::string& address) {
+  const job::address target = job::address::resolve(address).front();
+  socket_ = target.open();
+  ::fcntl(socket_.get(), F_SETFL, 0);
+  if (const int failure = target.connect(socket_.get())) throw detail::os_error("connect", failure);
+  const timeval patience{.tv_sec = 30};
+  for (const int way : {SO_RCVTIMEO, SO_SNDTIMEO})
+    ::setsockopt(socket_.get(), SOL_SOCKET, way, &patience, sizeof patience);
+}
+
+bool raw_socket::write(detail::const_bytes bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t size = TEMP_FAILURE_RETRY(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    if (size < 0) return false;
+    bytes = bytes.subspan(static_cast<std::size_t>(size));
+  }
+  return true;
+}
+
+void raw_socket::send_parcel(const job::blob& body) const { write(job::encode(body)); }
+
+job::blob raw_socket::read(std::size_t size) const {
+  job::blob got(size);
+  for (detail::bytes left = got; !left.empty();) {
+    const ssize_t part = TEMP_FAILURE_RETRY(::recv(socket_.get(), left.data(), left.size(), 0));
+    if (part <= 0) throw std::runtime_error("no answer");
+    left = left.subspan(static_cast<std::size_t>(part));
+  }
+  return got;
+}
+
+job::blob raw_socket::read_parcel() const { return read(job::reader(read(4)).next<std::uint32_t>()); }
+
+std::string raw_socket::read_to_end() const {
+  std::string all;
+  std::array<char, 4096> piece{};
+  for (;;) {
+    const ssize_t size = TEMP_FAILURE_RETRY(::recv(socket_.get(), piece.data(), piece.size(), 0));
+    if (size < 0 && errno == EAGAIN) throw std::runtime_error("the server did not hang up");
+    if (size <= 0) return all;
+    all.append(piece.data(), static_cast<std::size_t>(size));
+  }
+}
+
+std::string raw_socket::shake_hands(std::uint32_t version) const {
+  job::credentials ours = serve::credentials_for(job::digest(""));
+  ours.version = version;
+  job::handshake steps(job::handshake::role::dialler, ours);
+  write(steps.begin());
+  while (steps.wanted() != 0) write(steps.feed(read(steps.wanted())));
+  return steps.explain();
+}
+
+serve::pass raw_socket::greet() const {
+  shake_hands();
+  send_parcel(job::encode(serve::opening::hello, UINT64_MAX));
+  const job::blob answer = read_parcel();
+  job::reader words(answer);
+  if (words.next<serve::opening>() != serve::opening::welcome) throw std::runtime_error("no welcome");
+  return words.next<serve::pass>();
+}
+
+raw_client::raw_client(const std::string& address) : line(address), lane{raw_socket(address), raw_socket(address)} {
+  const serve::pass granted = line.greet();
+  line.send_parcel(job::proposal::of_refusal(job::transport_kind::verbs, "not today").encode());
+  for (const auto move : {job::proposal::move::offer, job::proposal::move::ready}) {
+    line.send_parcel(job::proposal{move, job::transport_kind::tcp}.encode());
+  }
+  for (const priority which : lanes) {
+    lane[which].shake_hands();
+    lane[which].send_parcel(job::encode(serve::opening::lane, granted, which));
+  }
+}
+
+job::blob frame(core::wire::kind what, std::uint64_t argument, const job::blob& payload) {
+  job::blob whole = job::encode(links::frame_header(core::wire::label(what, argument), payload.size()).word());
+  whole.insert(whole.end(), payload.begin(), payload.end());
+  return whole;
+}
+
+job::blob announcement(std::uint64_t transfer, std::uint64_t size) {
+  return frame(core::wire::kind::announce, transfer, job::encode(core::wire::announcement{.size = size}));
+}
+
+}  // namespace colane::testing
