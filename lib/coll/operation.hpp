@@ -21,7 +21,8 @@ class collective_run;
 /// A collective on borrowed data. `team` is a `team_state`.
 class [[nodiscard("a collective does nothing until it is awaited")]] collective_operation {
  public:
-  collective_operation(core::group& team, const call& arguments) noexcept : call_(arguments), team_(team) {}
+  collective_operation(core::group& team, const call& arguments) noexcept
+      : call_(arguments), team_(core::group_ref::for_operation(team)) {}
   collective_operation(collective_operation&& other) noexcept : call_(other.call_), team_(other.team_) {}
   collective_operation& operator=(collective_operation&& other) noexcept {
     call_ = other.call_;

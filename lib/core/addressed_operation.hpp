@@ -21,7 +21,11 @@ class addressed_operation : public detail::leaf_operation {
 
  protected:
   addressed_operation(group& team, int peer, const operation_options& options, const signature* call) noexcept
-      : team_(team), call_(call), tag_(options.tag.value), peer_(peer), choices_(pack(options)) {}
+      : team_(group_ref::for_operation(team)),
+        call_(call),
+        tag_(options.tag.value),
+        peer_(peer),
+        choices_(pack(options)) {}
   addressed_operation(addressed_operation&& other) noexcept
       : team_(std::move(other.team_)),
         call_(read_alone(other.call_)),

@@ -56,7 +56,7 @@ std::byte* bulk_receiver::destination_of(std::uint64_t transfer, std::size_t siz
   return next->receive->destination_ + next->pushed;
 }
 
-void bulk_receiver::on_data(std::uint64_t transfer, detail::const_bytes piece) noexcept {
+[[gnu::noinline]] void bulk_receiver::on_data(std::uint64_t transfer, detail::const_bytes piece) noexcept {
   download* const next = piece.empty() ? nullptr : expecting(transfer, piece.size());
   if (next == nullptr) return lane_.reject("it sent data that was not asked for");
   next->receive->take(next->pushed, piece, next->head.size);

@@ -27,7 +27,7 @@ void credit_ledger::release(space_id space, std::size_t data_size) noexcept {
   repay(space, data_size);
 }
 
-void credit_ledger::on_receive_change(const envelope& pattern, int change) noexcept {
+[[gnu::noinline]] void credit_ledger::on_receive_change(const envelope& pattern, int change) noexcept {
   if (accounts_[wire::account_of(pattern.space)].advertising) note(pattern, change);
 }
 
@@ -36,7 +36,7 @@ void credit_ledger::decline(std::uint64_t transfer) noexcept {
   lane_.writer.wake();
 }
 
-void credit_ledger::pump() noexcept {
+[[gnu::noinline]] void credit_ledger::pump() noexcept {
   frame_writer& writer = lane_.writer;
   for (std::size_t number = 0; number < wire::accounts; ++number) {
     const std::uint64_t owed = accounts_[number].owed;

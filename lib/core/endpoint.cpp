@@ -117,7 +117,7 @@ void endpoint::fail_doomed() noexcept {
   for (peer* known : known_peers_) known->fail_doomed();
 }
 
-peer& endpoint::add_peer(int world_rank) {
+[[gnu::noinline]] peer& endpoint::add_peer(int world_rank) {
   std::unique_ptr<peer>& added = peers_[static_cast<std::size_t>(world_rank)];
   added = std::make_unique<peer>(*this, world_rank);
   known_peers_.push_back(added.get());

@@ -60,7 +60,7 @@ void envelope_index::insert(indexed_entry& entry) {
 
 void envelope_index::remove(indexed_entry& entry) noexcept {
   indexed_entry*& oldest = *slot_of(entry.key);
-  indexed_entry* const next = std::exchange(entry.next_equal_, nullptr);
+  indexed_entry* const next = entry.next_equal_;
   if (next == &entry) {
     oldest = entry.next_in_bucket_;
     --keys_;

@@ -12,7 +12,12 @@ namespace colane::core {
 /// Lets an object stand under one key in an `envelope_index`; or, through its hook, in a plain list instead.
 class indexed_entry : public detail::list_hook {
  public:
-  [[nodiscard]] bool indexed() const noexcept { return next_equal_ != nullptr; }
+  // The links are set when the entry is inserted, which most never are.
+  indexed_entry() noexcept {}  // NOLINT(*-use-equals-default, *-member-init)
+  indexed_entry(const indexed_entry& /*other*/) noexcept
+      : list_hook() {}  // NOLINT(*-member-init, *-copy-constructor-init)
+  indexed_entry& operator=(const indexed_entry& /*other*/) noexcept { return *this; }  // NOLINT(*-self-assignment)
+  ~indexed_entry() = default;
 
   envelope key;
   std::uint64_t order = 0;  ///< Entries under one key stand by this.
@@ -20,9 +25,9 @@ class indexed_entry : public detail::list_hook {
  private:
   friend class envelope_index;
 
-  indexed_entry* next_equal_ = nullptr;  // a ring, oldest first
-  indexed_entry* previous_equal_ = nullptr;
-  indexed_entry* next_in_bucket_ = nullptr;  // of the oldest only
+  indexed_entry* next_equal_;  // a ring, oldest first
+  indexed_entry* previous_equal_;
+  indexed_entry* next_in_bucket_;  // of the oldest only
 };
 
 /// A queue of entries for each key. Calls take constant time: the table grows by splitting one bucket at a time.

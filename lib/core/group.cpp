@@ -33,7 +33,7 @@ void group::close() noexcept {
   if (std::exchange(open_, false)) home_->groups().close(*this);
 }
 
-int group::rank_of(int world_rank) const noexcept {
+[[gnu::noinline]] int group::rank_of(int world_rank) const noexcept {
   if (members_.empty()) return has_rank(world_rank) ? world_rank : no_peer;
   const auto found = std::partition_point(ranks_by_world_rank_.begin(), ranks_by_world_rank_.end(),
                                           [&](int rank) { return this->world_rank(rank) < world_rank; });
@@ -53,7 +53,7 @@ std::string group::describe(const signature& call) const {
   return fmt::format("collective {:#x} with count {}", call.call, call.count);
 }
 
-void group::reject_rank(int rank, const char* role) const {
+[[gnu::noinline]] void group::reject_rank(int rank, const char* role) const {
   if (rank == any_source) throw error(errc::invalid_argument, fmt::format("the {} cannot be any_source (-1)", role));
   throw error(errc::invalid_argument,
               fmt::format("{} {} is not a rank of this team, whose ranks are 0 to {}", role, rank, size_ - 1));

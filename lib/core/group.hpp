@@ -94,15 +94,18 @@ class group {
 /// A counted handle to a group, for its rank's thread only.
 class group_ref {
  public:
-  group_ref(group& held) noexcept : group_(&held) { ++held.references_; }  // NOLINT(*-explicit-*)
-  group_ref(const group_ref& other) noexcept : group_ref(*other) {}
-  group_ref(group_ref&& other) noexcept : group_(std::exchange(other.group_, nullptr)) {}
+  group_ref(group& held) noexcept : group_ref(held, true) {}  // NOLINT(*-explicit-*)
+  /// For an operation. The world outlives all of those, and counting would be a fifth of a small receive's time.
+  static group_ref for_operation(group& held) noexcept { return {held, held.key() != 0}; }
+  group_ref(const group_ref& other) noexcept : group_ref(*other, other.counted_) {}
+  group_ref(group_ref&& other) noexcept : group_(other.group_), counted_(std::exchange(other.counted_, false)) {}
   group_ref& operator=(group_ref other) noexcept {
     std::swap(group_, other.group_);
+    std::swap(counted_, other.counted_);
     return *this;
   }
   ~group_ref() {
-    if (group_ != nullptr && --group_->references_ == 0) [[unlikely]]
+    if (counted_ && --group_->references_ == 0) [[unlikely]]
       group_->released();
   }
 
@@ -110,7 +113,12 @@ class group_ref {
   group* operator->() const noexcept { return group_; }
 
  private:
+  group_ref(group& held, bool counted) noexcept : group_(&held), counted_(counted) {
+    if (counted) ++held.references_;
+  }
+
   group* group_;
+  bool counted_;
 };
 
 }  // namespace colane::core

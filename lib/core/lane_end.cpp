@@ -69,7 +69,7 @@ void lane_end::fail_committed(const std::exception_ptr& failure) noexcept {
 
 void lane_end::needs_link() { peer_.connect(); }
 
-void lane_end::reject(const char* reason) noexcept {
+[[gnu::noinline]] void lane_end::reject(const char* reason) noexcept {
   believed_ = false;
   peer_.break_link(reason);
 }
@@ -100,7 +100,7 @@ void lane_end::on_frame(links::frame_header header, const std::byte* payload) no
   }
 }
 
-inline void lane_end::on_eager(detail::const_bytes payload) noexcept {
+[[gnu::noinline]] void lane_end::on_eager(detail::const_bytes payload) noexcept {
   if (payload.size() < sizeof(wire::address)) return reject("it sent a malformed frame");
   const auto to = load<wire::address>(payload.data());
   if (payload.size() < to.eager_prefix()) return reject("it sent a malformed frame");
@@ -109,7 +109,8 @@ inline void lane_end::on_eager(detail::const_bytes payload) noexcept {
   on_message({{to.space, to.tag, world_rank, level}, data.size(), call}, data);
 }
 
-inline void lane_end::on_message(const message_head& head, detail::const_bytes data) noexcept {
+[[gnu::always_inline, gnu::flatten]] inline void lane_end::on_message(const message_head& head,
+                                                                      detail::const_bytes data) noexcept {
   if (within_limit(head.size)) [[likely]]
     home.matching().on_message(*this, head, data);
 }
@@ -132,7 +133,7 @@ void lane_end::on_announcement(links::frame_header header, const wire::announcem
   }
 }
 
-void lane_end::on_control(links::frame_header header, const std::byte* payload) noexcept {
+[[gnu::noinline]] void lane_end::on_control(links::frame_header header, const std::byte* payload) noexcept {
   const std::uint64_t argument = wire::argument_of(header);
   if (wire::is_one_sided(wire::kind_of(header)) && home.limits().trusted) return one_sided().on_frame(header, payload);
   sched.charge();

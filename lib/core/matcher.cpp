@@ -26,7 +26,7 @@ void matcher::cancel(receive_operation& receive) noexcept {
   receive.fail(detail::cancellation());
 }
 
-bool matcher::settle_at_once(receive_operation& receive) noexcept {
+[[gnu::noinline]] bool matcher::settle_at_once(receive_operation& receive) noexcept {
   if (unmatched_message* const message = unmatched_.find(receive.key)) {
     if (receive.order == 0) receive.order = posted_.next_order();
     if (message->transfer) {
@@ -122,8 +122,8 @@ inline void matcher::tell_watchers(const receive_operation& receive, int change)
   receive.succeed(when);
 }
 
-unmatched_message* matcher::keep(lane_end& from, const message_head& head, detail::const_bytes data,
-                                 std::optional<std::uint64_t> transfer) noexcept {
+[[gnu::noinline]] unmatched_message* matcher::keep(lane_end& from, const message_head& head, detail::const_bytes data,
+                                                   std::optional<std::uint64_t> transfer) noexcept {
   home_.sched().charge(data.size());
   if (home_.groups().has_ended(key_of(head.label.space))) {
     from.ledger.repay(head.label.space, data.size());

@@ -81,7 +81,7 @@ inline bool outbox::starved(space_id space) const noexcept {
   return true;
 }
 
-bool outbox::try_rendezvous(send_operation& send) noexcept {
+[[gnu::noinline]] bool outbox::try_rendezvous(send_operation& send) noexcept {
   if (!try_announce(send, wire::kind::announce, false)) return false;
   leave_line(send);
   send.stage_ = send_operation::stage::announced;

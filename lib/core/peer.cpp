@@ -33,7 +33,7 @@ links::link* peer::mapping_link(priority which) const noexcept {
   return link.abilities().maps ? &link : nullptr;
 }
 
-void peer::connect() {
+[[gnu::noinline]] void peer::connect() {
   if (!linked_ && !std::exchange(connecting_, true)) home_.connector().connect(world_rank_);
 }
 
@@ -88,7 +88,7 @@ void peer::pass_on(detail::const_bytes notice) noexcept {
   if (home_.limits().trusted) high_.writer.try_send(wire::label(wire::kind::notice), notice);
 }
 
-void peer::on_passed_on(detail::const_bytes notice) noexcept {
+[[gnu::noinline]] void peer::on_passed_on(detail::const_bytes notice) noexcept {
   if (!home_.limits().trusted) return high_.reject("it sent a malformed frame");
   notices_.emplace_back(notice.begin(), notice.end());
   review();

@@ -19,13 +19,13 @@ void posted_receives::index(receive_operation& receive) {
   ++indexed_with_[receive.key.wildcards];
 }
 
-void posted_receives::index_oldest() {
+[[gnu::noinline]] void posted_receives::index_oldest() {
   receive_operation& oldest = recent_.oldest();
   recent_.remove(oldest);
   index(oldest);
 }
 
-receive_operation* posted_receives::find_indexed(const envelope& arrived) noexcept {
+[[gnu::noinline]] receive_operation* posted_receives::find_indexed(const envelope& arrived) noexcept {
   indexed_entry* earliest = nullptr;
   for (std::size_t wildcards = 0; wildcards < indexed_with_.size(); ++wildcards) {
     if (indexed_with_[wildcards] == 0) continue;

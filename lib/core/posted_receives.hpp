@@ -27,7 +27,7 @@ class posted_receives {
   void restore(receive_operation& receive);
 
   void remove(receive_operation& receive) noexcept {
-    if (receive.indexed()) {
+    if (!receive.linked()) [[unlikely]] {
       index_.remove(receive);
       --indexed_with_[receive.key.wildcards];
     } else {
@@ -36,7 +36,7 @@ class posted_receives {
   }
 
   /// The earliest receive that matches, or null.
-  receive_operation* find(const envelope& arrived) noexcept {
+  [[gnu::always_inline]] receive_operation* find(const envelope& arrived) noexcept {
     if (!index_.empty()) {
       if (receive_operation* const old = find_indexed(arrived)) return old;
     }

@@ -9,7 +9,7 @@
 namespace colane::core {
 
 detail::progress receive_operation::start(detail::waiter& starter) noexcept {
-  return start_with(starter, [&] {
+  return start_with(starter, [&]() __attribute__((flatten)) {
     const group& team = *team_;
     key = {.space = space()};
     if (team.has_rank(peer_)) [[likely]] {
@@ -40,7 +40,7 @@ void receive_operation::cancel() noexcept {
   if (pending()) team_->home().matching().cancel(*this);
 }
 
-std::exception_ptr receive_operation::allocate(const message_head& head) noexcept {
+[[gnu::noinline]] std::exception_ptr receive_operation::allocate(const message_head& head) noexcept {
   storage_->reset(new (std::nothrow) std::byte[head.size]);
   destination_ = storage_->get();
   if (destination_ != nullptr) return nullptr;
@@ -50,7 +50,7 @@ std::exception_ptr receive_operation::allocate(const message_head& head) noexcep
       head.label.source);
 }
 
-std::exception_ptr receive_operation::refusal(const message_head& head) const noexcept {
+[[gnu::noinline]] std::exception_ptr receive_operation::refusal(const message_head& head) const noexcept {
   const int sender = head.label.source;
   if (call_ == nullptr) {
     return detail::make_failure(errc::truncated,

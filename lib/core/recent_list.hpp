@@ -31,7 +31,9 @@ class recent_list {
   }
 
   template <class Matches>
-  Entry* find(Matches matches) noexcept {
+  [[gnu::always_inline]] Entry* find(Matches matches) noexcept {
+    if (!entries_.empty() && matches(oldest())) [[likely]]
+      return &oldest();
     std::size_t passed = 0;
     for (Entry& entry : entries_) {
       if (matches(entry)) return &entry;

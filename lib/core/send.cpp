@@ -7,7 +7,7 @@
 namespace colane::core {
 
 detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
-  return start_with(starter, [&] {
+  return start_with(starter, [&]() __attribute__((flatten)) {
     const group& team = *team_;
     endpoint& home = team.home();
     const bool plain = team.has_rank(peer_) && !has_any_tag() && data_.size() <= home.limits().max_message;

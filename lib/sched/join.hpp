@@ -163,7 +163,7 @@ class child_range {
   }
 
   template <class Visit>
-  void for_each(Visit visit) {
+  [[gnu::always_inline]] void for_each(Visit visit) {
     auto op = std::ranges::begin(ops_);
     for (join_state::slot& place : slots_) {
       visit(*op, place);
@@ -173,9 +173,17 @@ class child_range {
 
   template <class Take>
   auto collect(Take take) {
-    std::vector<decltype(take(*std::ranges::begin(ops_), slots_[0]))> values;
-    values.reserve(slots_.size());
-    for_each([&](auto& op, join_state::slot& place) { values.push_back(take(op, place)); });
+    using value = decltype(take(*std::ranges::begin(ops_), slots_[0]));
+    std::vector<value> values;
+    if constexpr (std::is_trivially_copyable_v<value> && std::is_default_constructible_v<value> &&
+                  std::is_copy_assignable_v<value>) {
+      values.resize(slots_.size());
+      auto next = values.begin();
+      for_each([&](auto& op, join_state::slot& place) { *next++ = take(op, place); });
+    } else {
+      values.reserve(slots_.size());
+      for_each([&](auto& op, join_state::slot& place) { values.push_back(take(op, place)); });
+    }
     return values;
   }
 
@@ -207,7 +215,7 @@ class join : public join_state {
   progress start(waiter& starter) noexcept {
     children_.prepare();
     begin_starting(starter);
-    children_.for_each([this](auto& op, slot& place) { this->start_child(op, place); });
+    children_.for_each([this](auto& op, slot& place) __attribute__((always_inline)) { this->start_child(op, place); });
     return end_starting();
   }
 

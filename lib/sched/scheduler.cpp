@@ -12,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned steps_between_polls = 4;
+constexpr std::int64_t brief_poll = 4 * scheduler::operation_cost;
 constexpr unsigned passes_between_clock_reads = 128;
 constexpr unsigned idle_passes_between_timer_checks = 16;
 constexpr unsigned timers_per_pass = 64;
@@ -76,13 +77,13 @@ void scheduler::run_until(const bool& done) noexcept {
   }
 }
 
-inline bool scheduler::pass() noexcept {
+[[gnu::always_inline]] inline bool scheduler::pass() noexcept {
   const bool served_high = serve_high();
   const bool worked = normal_step() || served_high;
   return look_around(worked) || worked;
 }
 
-inline bool scheduler::serve_high() noexcept {
+[[gnu::always_inline]] inline bool scheduler::serve_high() noexcept {
   time_point burst_end = time_point::max();
   normal_step_owed_ = false;
   for (bool first = true;; first = false) {
@@ -101,7 +102,7 @@ inline bool scheduler::serve_high() noexcept {
   }
 }
 
-inline bool scheduler::poll_high() noexcept {
+[[gnu::always_inline]] inline bool scheduler::poll_high() noexcept {
   if (inbox_->has_calls()) inbox_->move_calls_to(ready_);
   bool worked = false;
   // By index, since a poll may add or remove a source.
@@ -113,18 +114,20 @@ inline bool scheduler::poll_high() noexcept {
   return worked;
 }
 
-inline bool scheduler::normal_step() noexcept {
+[[gnu::always_inline]] inline bool scheduler::normal_step() noexcept {
   if (ready_.normal.empty() || steps_since_poll_ >= steps_between_polls) {
     steps_since_poll_ = 0;
-    if (poll_normal()) return true;
-    if (ready_.normal.empty()) return false;
+    const bool polled = poll_normal();
+    if (ready_.normal.empty()) return polled;
+    // Taking in one short message and resuming its receiver are one step.
+    if (polled && (!ready_.high.empty() || turn_ < turn_length - brief_poll)) return true;
   }
   ++steps_since_poll_;
   dispatch(priority::normal);
   return true;
 }
 
-inline bool scheduler::poll_normal() noexcept {
+[[gnu::always_inline]] inline bool scheduler::poll_normal() noexcept {
   turn_ = turn_length;
   bool worked = false;
   for (std::size_t tried = 0; !worked && tried < sources_.size(); ++tried) {
@@ -135,7 +138,7 @@ inline bool scheduler::poll_normal() noexcept {
   return worked;
 }
 
-inline void scheduler::dispatch(priority level) noexcept {
+[[gnu::always_inline]] inline void scheduler::dispatch(priority level) noexcept {
   turn_ = turn_length;
   const priority outer = std::exchange(dispatching_, level);
   for (runnable* step = &ready_[level].pop_front(); step != nullptr; step = std::exchange(successor_, nullptr)) {
@@ -159,7 +162,7 @@ void scheduler::begin_nested_turn() noexcept {
 }
 
 // A step may have been long, so timers are checked after each; otherwise the clock is read seldom.
-inline bool scheduler::look_around(bool after_work) noexcept {
+[[gnu::always_inline]] inline bool scheduler::look_around(bool after_work) noexcept {
   ++passes_since_clock_;
   const bool timers_may_be_due =
       !timers_.empty() && (after_work || passes_since_clock_ >= idle_passes_between_timer_checks);

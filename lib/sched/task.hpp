@@ -106,7 +106,7 @@ class task_state : public waiter, public runnable {
  private:
   /// Starts `op`, and returns whether the task may go on without suspending.
   template <class Op>
-  bool begin(Op& op) noexcept {
+  [[gnu::always_inline]] bool begin(Op& op) noexcept {
     if (op.start(*this) == progress::pending) {
       awaited_ = &op;
       cancel_awaited_ = [](void* erased) noexcept { static_cast<Op*>(erased)->cancel(); };

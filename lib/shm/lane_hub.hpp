@@ -30,10 +30,12 @@ class lane_hub {
   bool poll() noexcept {
     // Most polls find nothing, and each one delays whatever the other lane has.
     if (doorbell_.bits.load() != 0 || active_.size() > always_polled) return poll_all();
-    for (const lane_link* link : active_) {
-      if (link->needs_poll()) return poll_all();
+    bool worked = false;
+    // By index, since a poll may activate another link.
+    for (std::size_t i = 0; i < active_.size(); ++i) {  // NOLINT(*-loop-convert)
+      if (active_[i]->needs_poll()) worked |= active_[i]->poll();
     }
-    return false;
+    return worked;
   }
   /// Has the links that wait for room ask to be woken, or no longer.
   void announce_sleep(bool asleep) noexcept;

@@ -60,7 +60,11 @@ std::byte* lane_link::reserve_slot() noexcept {
 }
 
 std::byte* lane_link::full() noexcept {
-  if (!std::exchange(blocked_, true)) blocked_at_ = out_.released();
+  if (!std::exchange(blocked_, true)) {
+    blocked_at_ = out_.released();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    call_reader();
+  }
   has_chores_ = true;
   hub_.activate(*this);
   return nullptr;
@@ -77,7 +81,7 @@ links::ticket lane_link::commit(frame_header header) noexcept {
 }
 
 void lane_link::flush() noexcept {
-  if (out_.publish()) call_reader();
+  if (out_.publish(std::memory_order_seq_cst)) call_reader();
 }
 
 inline void lane_link::call_reader() const noexcept {
@@ -89,7 +93,12 @@ inline void lane_link::call_reader() const noexcept {
 
 links::posted lane_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
   const std::size_t slice = detail::scheduler::slice_bytes / granule * granule;
-  return link::post(label, payload.first(std::min(payload.size(), slice)), granule);
+  const bool alone = !out_.has_batch();
+  const links::posted taken = link::post(label, payload.first(std::min(payload.size(), slice)), granule);
+  // A fence would wait for the whole slice to leave the core. A reader that falls asleep just now is woken by the last
+  // slice, or when the link is full.
+  if (alone && taken.size < payload.size() && out_.publish(std::memory_order_release)) call_reader();
+  return taken;
 }
 
 links::posted lane_link::write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept {
@@ -125,15 +134,19 @@ bool lane_link::poll() noexcept {
   std::uint64_t header = in_.peek();
   if (header == 0) {
     // Tidying up now keeps it off the path of the next message.
-    if (in_.unreleased() != 0) in_.release(std::memory_order_release);
+    if (in_.unreleased() != 0) in_.release();
     const bool worked = look_at_flags() || (blocked_ && look_for_room());
     has_chores_ = blocked_;
     return worked;
   }
+  // A short message is often answered, and the line for that can travel while the task wakes.
+  if (frame_header(header).size() <= longest_inline) out_.prepare();
   used_ = has_chores_ = true;
+  // Looking beyond the batch could wait for a line that the peer has begun to take over.
+  const bool long_batch = ring_reader::begins_long_batch(header);
   do {
     deliver(header);
-  } while (hub_.sched().turn_left() && (header = in_.peek()) != 0);
+  } while ((long_batch || in_.is_inside_line()) && hub_.sched().turn_left() && (header = in_.peek()) != 0);
   if (blocked_) look_for_room();
   return true;
 }
@@ -159,14 +172,18 @@ void lane_link::deliver_slot(frame_header header) noexcept {
   in_.advance(slot_pointer_size);
   if (slot >= slots_per_pool || header.size() > slot_size) return fail("it sent a malformed record");
   std::byte* const payload = far_.rank->shown().pools[static_cast<std::size_t>(lane_)][slot].data();
+  // The processor's own prefetcher is slow to start on each slot.
+  for (std::size_t at = 0; at < 2048; at += cache_line) __builtin_prefetch(payload + at);
+  __builtin_prefetch(in_.payload());
   listener_->on_frame(header, payload);
   // A store to a line that another core has only read is slow, so we take each line over before the sender refills it.
   for (std::size_t at = 0; at < header.size(); at += cache_line) payload[at] = std::byte{0};
   release_to_writer();
 }
 
+// No fence: a writer that falls asleep just now is seen by the next poll.
 void lane_link::release_to_writer() noexcept {
-  in_.release(std::memory_order_seq_cst);
+  in_.release();
   if (in_.shared().writer_has(ring::waits_for_room)) far_.rank->wake_if_asleep();
 }
 
@@ -199,7 +216,7 @@ void lane_link::fail(const char* reason) noexcept {
   hub_.activate(*this);
 }
 
-bool lane_link::has_news() const noexcept { return in_.peek() != 0 || in_.shared().writer_has(ring::severed); }
+bool lane_link::has_news() const noexcept { return (in_.peek() | in_.shared().flags.writer.load()) != 0; }
 
 bool lane_link::begin_polling() noexcept {
   used_ = true;
@@ -212,7 +229,7 @@ bool lane_link::end_polling_if_idle() noexcept {
   if (std::exchange(used_, false) || blocked_ || unreported_failure_ != nullptr) return false;
   reclaim_slots();
   if (!lent_.empty()) return false;
-  release_to_writer();
+  in_.release();
   in_.shared().flags.reader_is_quiet.store(1);
   polled_ = false;
   return !(has_news() && begin_polling());

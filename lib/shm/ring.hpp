@@ -66,8 +66,10 @@ class ring_writer : public ring_cursor {
     staging_ = {stage_.data(), stage_.data() + std::min(room, stage_.size())};
   }
 
-  /// Shows the reader what was committed, with a full fence, and returns whether there was anything.
-  bool publish() noexcept {
+  [[nodiscard]] bool has_batch() const noexcept { return first_header_ != 0; }
+
+  /// Shows the reader what was committed, and returns whether there was anything.
+  [[gnu::always_inline]] bool publish(std::memory_order order) noexcept {
     if (first_header_ == 0) return false;
     unstage();
     if (position_ % cache_line != 0) {
@@ -75,8 +77,17 @@ class ring_writer : public ring_cursor {
       position_ = detail::round_up(position_, cache_line);
     }
     const std::uint64_t hint = position_ - batch_start_ > 2 * cache_line ? long_batch : 0;
-    word_at(batch_start_).store(std::exchange(first_header_, 0) | hint);
+    word_at(batch_start_).store(std::exchange(first_header_, 0) | hint, order);
     return true;
+  }
+
+  /// Begins to take over the line of the next record.
+  void prepare() const noexcept {
+#ifdef __x86_64__
+    asm volatile("prefetchw %0" : : "m"(*address_of(position_)));
+#else
+    __builtin_prefetch(address_of(position_), 1);
+#endif
   }
 
   /// How far the reader had come when we last looked.
@@ -104,9 +115,11 @@ class ring_reader : public ring_cursor {
  public:
   /// The next record's header, or 0.
   [[nodiscard]] std::uint64_t peek() const noexcept { return word_at(position_).load(); }
+  static bool begins_long_batch(std::uint64_t word) noexcept { return (word & long_batch) != 0; }
+  [[nodiscard]] bool is_inside_line() const noexcept { return position_ % cache_line != 0; }
   /// The frame header in what `peek` gave.
   [[nodiscard]] links::frame_header open(std::uint64_t word) const noexcept {
-    if ((word & long_batch) != 0) {
+    if (begins_long_batch(word)) {
       for (std::size_t at = cache_line; at <= longest_inline; at += cache_line)
         __builtin_prefetch(address_of(position_ + at));
     }
@@ -118,18 +131,18 @@ class ring_reader : public ring_cursor {
 
   void advance(std::size_t size) noexcept {
     position_ = after(size);
-    if (position_ % cache_line != 0 && peek() == 0) position_ = detail::round_up(position_, cache_line);
+    if (is_inside_line() && peek() == 0) position_ = detail::round_up(position_, cache_line);
   }
 
   /// Bytes of whole lines that were read, but not yet released.
   [[nodiscard]] std::size_t unreleased() const noexcept { return position_ / cache_line * cache_line - released_; }
 
   /// Gives those lines back to the writer. The zeroing also makes them quicker for the writer to take over.
-  void release(std::memory_order order) noexcept {
+  void release() noexcept {
     for (; released_ + cache_line <= position_; released_ += cache_line) {
       word_at(released_).store(0, std::memory_order_relaxed);
     }
-    ring_->released.store(released_, order);
+    ring_->released.store(released_, std::memory_order_release);
   }
 
  private:
