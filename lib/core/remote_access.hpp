@@ -41,7 +41,7 @@ class access : public detail::list_hook {
   bool begun = false;
 
  protected:
-  ~access() = default;
+  virtual ~access() = default;
 
  private:
   friend class remote_access;

@@ -31,7 +31,7 @@ class request_member : public detail::list_hook {
   virtual void cancel() noexcept = 0;
 
  protected:
-  ~request_member() = default;
+  virtual ~request_member() = default;
 
   void join(request& joined, detail::scheduler& loop) noexcept;
   void leave(const std::exception_ptr& failure, detail::urgency when) noexcept;
@@ -49,7 +49,7 @@ class merged_root : public detail::waiter, private request_member, private detai
   merged_root() = default;
   merged_root(const merged_root&) = delete;
   merged_root& operator=(const merged_root&) = delete;
-  virtual ~merged_root() = default;
+  ~merged_root() override = default;
 
   /// Starts the operation. This deletes itself once that has ended.
   void start_in(request& joined, detail::scheduler& loop) noexcept;

@@ -23,7 +23,7 @@ class watch : public detail::leaf_operation, public detail::list_hook {
   watch(window_state* window, const std::size_t* offset) noexcept
       : window_(window), offset_(offset != nullptr ? *offset : 0), reads_element_(offset != nullptr) {}
   watch(watch&&) noexcept = default;
-  ~watch() = default;
+  virtual ~watch() = default;
 
   window_state* window_;
   std::size_t offset_;
