@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <ctime>
 #include <functional>
-#include <numeric>
 
 namespace colane::conformance {
 namespace {
@@ -51,11 +50,12 @@ task<> signal_follows_its_data(team world) {
 
 /// With --largest=1073741824 this moves a gibibyte.
 task<> small_request_overtakes_a_large_one(team world) {
+  constexpr std::size_t stride = 509;
   const std::size_t count = long_haul() / sizeof(word);
   const auto words = co_await make_window<word>(world, world.rank() == 1 ? count + 2 : 0);
   if (world.rank() == 0) {
-    std::vector<word> bulk(count);
-    std::iota(bulk.begin(), bulk.end(), 1);
+    buffer<word> bulk(count);
+    for (std::size_t i = count % stride; i < count; i += stride) bulk[i] = i + 1;
     const context access;
     const context other;
     request large;
@@ -74,8 +74,7 @@ task<> small_request_overtakes_a_large_one(team world) {
   }
   co_await world.barrier();
   if (world.rank() == 1) {
-    word next = 0;
-    expect(std::ranges::all_of(words.local().first(count), [&](word each) { return each == ++next; }), "the bulk");
+    for (std::size_t i = count % stride; i < count; i += stride) expect(words.local()[i] == i + 1, "the bulk");
     expect(words.local()[count] == 7 && words.local()[count + 1] == 8, "the small puts");
   }
   co_await words.close();

@@ -2,6 +2,7 @@
 #include "tests/rma/scenarios.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <stdexcept>
 
 namespace colane::conformance {
@@ -19,13 +20,13 @@ task<window<word>> make_target(team world) {
   co_return words;
 }
 
-/// Puts to rank 1 until that fails, and gives the failure.
-task<result<>> bombard(window<word> words) {
+/// Puts to its own share of rank 1's part, and counts up in the first element, until that fails. Gives the failure.
+task<result<>> bombard(team world, window<word> words) {
   const context access;
-  const std::vector<word> ones(part_size, 1);
+  const std::vector<word> ones((part_size - 1) / world.size(), 1);
   request all;
   for (;;) {
-    all.merge(access.put(words, 1, 0, ones));
+    all.merge(access.put(words, 1, 1 + world.rank() * ones.size(), ones));
     all.merge(access.fetch_add(words, 1, 0, 1));
     all.merge(sleep_for(100us));
     auto outcome = co_await as_result(all);
@@ -33,8 +34,8 @@ task<result<>> bombard(window<word> words) {
   }
 }
 
-task<> expect_rank_1_to_end(window<word> words) {
-  auto both = when_all(bombard(words), as_result(words.wait_until(0, 99)));
+task<> expect_rank_1_to_end(team world, window<word> words) {
+  auto both = when_all(bombard(world, words), as_result(words.wait_until(0, word{SIZE_MAX})));
   const auto outcomes = co_await both;
   expect_loss(std::get<0>(outcomes), errc::peer_failed, 1);
   expect_loss(std::get<1>(outcomes), errc::peer_failed, 1);
@@ -69,10 +70,10 @@ task<> close_waits_for_puts_and_frees_the_memory(team world) {
 task<> dropped_window_fails_the_others(team world) {
   auto words = co_await make_target(world);
   if (world.rank() != 1) {
-    co_await expect_rank_1_to_end(words);
+    co_await expect_rank_1_to_end(world, words);
     co_return;
   }
-  co_await words.wait_until(part_size - 1, 1);
+  co_await words.wait_until(0, std::greater(), 3);
   words = {};
   co_await expect_no_late_stores();
 }
@@ -80,14 +81,14 @@ task<> dropped_window_fails_the_others(team world) {
 task<> aborted_peer_cannot_reach_reused_memory(team world) {
   auto words = co_await make_target(world);
   if (world.rank() == 0) {
-    const auto outcome = co_await bombard(words);
+    const auto outcome = co_await bombard(world, words);
     expect_loss(outcome, errc::peer_failed, 1);
   }
   if (world.rank() != 1) {
     co_await as_result(words.close());  // it ends, and may or may not have heard from rank 1 in time
     co_return;
   }
-  co_await words.wait_until(part_size - 1, 1);
+  co_await words.wait_until(0, std::greater(), 3);
   world.abort(0);
   const auto closed = co_await as_result(words.close());
   expect_loss(closed, errc::peer_failed, 0);
@@ -114,10 +115,10 @@ template <bool Killed>
 task<> death_fails_the_others(team world) {
   auto words = co_await make_target(world);
   if (world.rank() != 1) {
-    co_await expect_rank_1_to_end(words);
+    co_await expect_rank_1_to_end(world, words);
     co_return;
   }
-  co_await words.wait_until(part_size - 1, 1);
+  co_await words.wait_until(0, std::greater(), 3);
   if (!Killed) throw std::runtime_error("rank 1 gives up");
   here.die(1);
   co_await sleep_for(1h);
