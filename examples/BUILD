@@ -11,6 +11,7 @@ load("//bazel:defs.bzl", "colane_binary")
         "hash_table",
         "ping_pong",
         "stencil",
+        "resilient_training",
         "training",
     ]
 ]

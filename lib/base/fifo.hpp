@@ -13,6 +13,8 @@ class fifo {
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   T& front() noexcept { return slots_[first_]; }
+  /// Counts from the front.
+  T& slot(std::size_t index) noexcept { return slots_[(first_ + index) & (slots_.size() - 1)]; }
 
   void push(T value) {
     if (size_ == slots_.size()) grow();
@@ -27,8 +29,6 @@ class fifo {
   }
 
  private:
-  T& slot(std::size_t index) noexcept { return slots_[(first_ + index) & (slots_.size() - 1)]; }
-
   void grow() {
     std::vector<T> larger(slots_.empty() ? 4 : 2 * slots_.size());
     for (std::size_t i = 0; i < size_; ++i) larger[i] = std::move(slot(i));

@@ -111,6 +111,10 @@ const std::vector<row>& table() {
        "Microseconds that a rank with nothing to do keeps polling before it sleeps."},
       {"high_burst_us", number{&options::high_burst_us, 0, 1'000'000'000},
        "Microseconds of unbroken high work after which one normal step runs. 0 turns that off."},
+      {"stall_report_s", number{&options::stall_report_s, 0, 1'000'000},
+       "Seconds after which a pending send or collective logs what it waits for. 0 turns that off."},
+      {"hold_report_ms", number{&options::hold_report_ms, 0, 1'000'000},
+       "Milliseconds that a task may hold its core while high work waits, before that is logged. 0 turns that off."},
 
       {"socket_leaders_from", number{&options::socket_leaders_from, 1, max_ranks},
        "From this many ranks on a host, collectives go through a leader on each CPU socket."},

@@ -62,6 +62,8 @@ struct options {
   text reactor = text::by_default{"auto"};
   number spin_us = number::by_default{500};
   number high_burst_us = number::by_default{1000};
+  number stall_report_s = number::by_default{60};
+  number hold_report_ms = number::by_default{100};
 
   number socket_leaders_from = number::by_default{16};
   number host_radix = number::by_default{8};

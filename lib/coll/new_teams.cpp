@@ -1,4 +1,5 @@
 #include <colane/coll/founding.hpp>
+#include <colane/coll/founding_steps.hpp>
 #include <colane/coll/team_state.hpp>
 #include <colane/sched/adapter.hpp>
 
@@ -9,9 +10,6 @@
 
 namespace colane::coll {
 namespace {
-
-/// The task that awaits the running one.
-detail::waiter* calling_task() noexcept { return detail::scheduler::current()->running()->parent->owner; }
 
 /// Runs a collective as one of the calling task's own, so that it queues among them instead of clashing with them.
 class callers_collective final : public detail::adapter<collective_operation> {
@@ -25,13 +23,6 @@ class callers_collective final : public detail::adapter<collective_operation> {
     return op_.start(*this);
   }
 };
-
-/// Keeps the foundings of different kinds, lanes and tags apart.
-std::uint64_t founding_tag(purpose kind, const operation_options& options) {
-  const priority lane = options.lane_for(detail::scheduler::current()->running()->level);
-  return (options.tag.value * 8 + static_cast<std::uint64_t>(kind) * 2 + static_cast<std::uint64_t>(lane)) *
-         0x9e3779b97f4a7c15U;
-}
 
 // The barrier gives a dup its place among the team's collectives, and finds a member that called something else.
 task<team> duplicate(team parent, operation_options options) {

@@ -77,11 +77,18 @@ core::signature founding_signature(std::size_t members, std::uint64_t digest) no
   return {digest, purpose_field.put(purpose::founding) | root_field.put(members)};
 }
 
+core::signature recovery_signature(recovery kind) noexcept {
+  return {0, purpose_field.put(purpose::founding) | kind_field.put(kind)};
+}
+
 std::string describe_signature(const core::signature& call) {
   switch (purpose_field.get<purpose>(call.call)) {
     case purpose::dup: return "dup";
     case purpose::split: return "split";
     case purpose::founding:
+      if (const auto kind = kind_field.get<recovery>(call.call); kind != recovery::none) {
+        return kind == recovery::agree ? "agree" : "shrink";
+      }
       return "for a team of " + std::to_string(root_field.get(call.call)) + " ranks (list with hash " +
              std::to_string(digest_field.get(call.count)) + ")";
     case purpose::none: break;

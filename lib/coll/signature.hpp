@@ -18,4 +18,7 @@ std::string describe_signature(const core::signature& call);
 /// Of the service allreduces by which `members` ranks, whose list has `digest`, make a team.
 core::signature founding_signature(std::size_t members, std::uint64_t digest) noexcept;
 
+enum class recovery : std::uint8_t { none, agree, shrink };
+core::signature recovery_signature(recovery kind) noexcept;
+
 }  // namespace colane::coll

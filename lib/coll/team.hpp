@@ -180,6 +180,14 @@ class team : public core::messenger {
     return subteam_of(std::move(listed), options);
   }
 
+  /// Gives every surviving member the AND of their flags, on a revoked team too and whoever dies meanwhile. A member
+  /// that has finished counts as gone. Once begun, it cannot be cancelled. Of two members whose link is broken, one
+  /// gets `peer_failed`, and is dead to the others from then on.
+  task<bool> agree(bool flag, const operation_options& options = {}) const;
+  /// Like `agree`, but gives every survivor the same new team of the survivors, in their old order. A member that dies
+  /// during the call may still be in it.
+  task<team> shrink(const operation_options& options = {}) const;
+
   /// Fails what is pending on this team, and all that starts later, with `revoked`, on every member. It waits for
   /// nobody.
   void revoke() const;

@@ -12,6 +12,7 @@
 #include <colane/coll/plan.hpp>
 #include <colane/coll/team_cache.hpp>
 #include <colane/core/group.hpp>
+#include <colane/core/stall_reporter.hpp>
 #include <colane/sched/mutex.hpp>
 
 #include <array>
@@ -34,9 +35,10 @@ struct job_context {
   tree_shape shape;
   id_pool ids;
   team_cache cache;
+  std::optional<core::stall_reporter> stalls;
 };
 
-/// The calls that are making teams from one team with one tag.
+/// The calls that are making teams from one team, or recovering it, with one tag.
 struct founding_line {
   mutex front;
   std::size_t length = 0;

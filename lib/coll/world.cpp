@@ -12,6 +12,7 @@ team make_world(core::endpoint& home, shared_places places, const options& setti
   }
   auto job = std::make_shared<job_context>(std::move(places), settings);
   job->ids.take(0);
+  job->stalls.emplace(home, settings);
   team world(*new team_state(home, {}));
   world.state().begin_life(0, std::move(job));
   return world;

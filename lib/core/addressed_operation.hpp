@@ -18,6 +18,8 @@ class addressed_operation : public detail::leaf_operation {
  public:
   /// For a collective's message between some members only, which the deaths of others need not stop.
   void use_service_space() noexcept { choices_ |= service; }
+  /// For a collective's message that nothing stops but the loss of its peer.
+  void use_recovery_space() noexcept { choices_ |= service | recovery; }
 
  protected:
   addressed_operation(group& team, int peer, const operation_options& options, const signature* call) noexcept
@@ -43,7 +45,8 @@ class addressed_operation : public detail::leaf_operation {
   }
 
   [[nodiscard]] space_id space() const noexcept {
-    return space_of(team_->key(), call_ != nullptr, (choices_ & service) != 0);
+    // The bits `service` and `recovery` turn the collectives' space into their own.
+    return space_of(team_->key(), call_ != nullptr) ^ (choices_ / recovery & 3);
   }
   [[nodiscard]] bool needs_whole_team() const noexcept { return call_ != nullptr && (choices_ & service) == 0; }
   [[nodiscard]] bool has_any_tag() const noexcept { return (choices_ & tag_is_any) != 0; }
@@ -61,12 +64,20 @@ class addressed_operation : public detail::leaf_operation {
   int peer_;
 
  private:
+  friend class stall_reporter;
+
   static constexpr std::uint32_t tag_is_any = 1;
   static constexpr std::uint32_t lane_is_named = 2;
   static constexpr std::uint32_t high = 4;
   static constexpr std::uint32_t inherits = 8;
   static constexpr std::uint32_t lane_is_high = 16;
-  static constexpr std::uint32_t service = 32;
+  static constexpr std::uint32_t recovery = 32;
+  static constexpr std::uint32_t service = 64;
+  static constexpr std::uint32_t one_sweep = 256;
+
+  /// How many sweeps for stalls have found the operation pending.
+  [[nodiscard]] unsigned age() const noexcept { return choices_ / one_sweep; }
+  void set_age(unsigned sweeps) noexcept { choices_ = choices_ % one_sweep + sweeps * one_sweep; }
 
   static constexpr std::uint32_t pack(const operation_options& options) noexcept {
     return (options.tag.any ? tag_is_any : 0) | (options.lane ? lane_is_named : 0) |

@@ -39,6 +39,8 @@ class bulk_receiver {
   void fail_all(const std::exception_ptr& failure) noexcept;
 
  private:
+  friend class stall_reporter;
+
   struct download : detail::list_hook {
     receive_operation* receive = nullptr;
     message_head head;

@@ -59,7 +59,7 @@ void bulk_sender::pump() noexcept {
 
 void bulk_sender::pushed_all(upload& done) noexcept {
   const frame_writer::dependant waiting{done.being_pulled ? nullptr : done.send, detail::urgency_of(lane_.level),
-                                        done.settled_at};
+                                        !done.being_pulled, done.settled_at};
   if (done.destination || done.share == 0) {
     const std::uint64_t written = done.share;
     lane_.writer.send_control(wire::label(wire::kind::written, done.transfer), detail::bytes_of_value(written),
@@ -76,7 +76,7 @@ void bulk_sender::on_pulled(std::uint64_t transfer) noexcept {
   if (found == uploads_.end() || !found->second.being_pulled || found->second.linked()) {
     return lane_.reject("it confirmed a transfer that had not ended");
   }
-  lane_.writer.succeed_at(0, {found->second.send, detail::urgency_of(lane_.level), found->second.settled_at});
+  lane_.writer.succeed_at(0, {found->second.send, detail::urgency_of(lane_.level), true, found->second.settled_at});
   uploads_.erase(found);
 }
 

@@ -27,6 +27,8 @@ class bulk_sender {
   void fail_all(const std::exception_ptr& failure) noexcept;
 
  private:
+  friend class stall_reporter;
+
   struct upload : detail::list_hook {
     send_operation* send = nullptr;
     std::uint64_t transfer = 0;

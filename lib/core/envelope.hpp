@@ -24,15 +24,16 @@ inline constexpr unsigned key_id_bits = 13;
 
 constexpr std::size_t id_of(group_key key) { return key & ((group_key{1} << key_id_bits) - 1); }
 
-/// Each group has a matching space for messages, one for collectives, and one for the library's own service
-/// collectives.
+/// Each group has a matching space for messages, one for collectives, one for the library's own service collectives,
+/// and one for the collectives of recovery, which revocation does not stop.
 using space_id = std::uint64_t;
 
 constexpr space_id space_of(group_key key, bool collective, bool service = false) {
   return key << 2 | (service ? 2 : 0) | (collective ? 1 : 0);
 }
 constexpr group_key key_of(space_id space) { return space >> 2; }
-constexpr bool is_collective(space_id space) { return (space & 1) != 0; }
+constexpr bool is_collective(space_id space) { return (space & 3) != 0; }
+constexpr bool is_recovery(space_id space) { return (space & 3) == 2; }
 
 /// What a message is matched by. With wildcards, it is the pattern of a receive; an ignored field is zero.
 struct envelope {

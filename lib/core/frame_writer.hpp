@@ -25,6 +25,7 @@ class frame_writer {
   struct dependant {
     detail::leaf_operation* op = nullptr;
     detail::urgency when = detail::urgency::normal;
+    bool is_send = false;
     links::ticket settled_at = 0;  ///< An earlier ticket that it also waits for.
   };
 
@@ -70,6 +71,12 @@ class frame_writer {
   [[nodiscard]] bool has_settled(links::ticket wanted) const noexcept { return wanted <= settled_; }
   [[nodiscard]] std::size_t queued_controls() const noexcept { return controls_.size(); }
   [[nodiscard]] bool has_unsettled() const noexcept { return !unsettled_.empty(); }
+
+  template <class Visit>
+  void for_each_dependant(Visit visit) {
+    for (std::size_t i = 0; i < unsettled_.size(); ++i) visit(unsettled_.slot(i));
+    for (std::size_t i = 0; i < controls_.size(); ++i) visit(controls_.slot(i).waiting);
+  }
 
  private:
   struct control {

@@ -48,9 +48,10 @@ void group_table::close(group& closed) noexcept {
   home_.matching().discard_doomed();
 }
 
-bool group_table::looks_up_as_ended(group_key key) const noexcept {
-  const auto found = open_.find(key);
-  return found != open_.end() ? found->second->revocation() != nullptr : is_retired(key);
+bool group_table::looks_up_as_ended(space_id space) const noexcept {
+  const auto found = open_.find(key_of(space));
+  if (found == open_.end()) return is_retired(key_of(space));
+  return found->second->revocation() != nullptr && !is_recovery(space);
 }
 
 bool group_table::is_retired(group_key key) const noexcept {

@@ -17,8 +17,8 @@ class group_table {
 
   void open(group& opened);
   void close(group& closed) noexcept;
-  /// Whether the group with this key was closed or revoked, so that its messages are to be dropped.
-  [[nodiscard]] bool has_ended(group_key key) const noexcept { return any_ended_ && looks_up_as_ended(key); }
+  /// Whether the messages of a space are to be dropped, because its group was closed or revoked.
+  [[nodiscard]] bool has_ended(space_id space) const noexcept { return any_ended_ && looks_up_as_ended(space); }
 
   /// Revokes here, and tells the other members.
   void revoke(group& revoked, const error& cause) noexcept;
@@ -29,7 +29,7 @@ class group_table {
   void on_loss(int world_rank, bool died) noexcept;
 
  private:
-  [[nodiscard]] bool looks_up_as_ended(group_key key) const noexcept;
+  [[nodiscard]] bool looks_up_as_ended(space_id space) const noexcept;
   [[nodiscard]] bool is_retired(group_key key) const noexcept;
   void apply_revocation(group& revoked, const error& failure) noexcept;
   void count_loss(group& bereft, int world_rank, bool died) const noexcept;

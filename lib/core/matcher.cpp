@@ -83,7 +83,7 @@ void matcher::discard_doomed() noexcept {
   for (unmatched_message* message : unmatched_.all()) {
     const envelope& label = message->head.label;
     const bool unobtainable = message->transfer && home_.has_lost(label.source);
-    if (unobtainable || home_.groups().has_ended(key_of(label.space))) discard(*message);
+    if (unobtainable || home_.groups().has_ended(label.space)) discard(*message);
   }
 }
 
@@ -125,7 +125,7 @@ inline void matcher::tell_watchers(const receive_operation& receive, int change)
 [[gnu::noinline]] unmatched_message* matcher::keep(lane_end& from, const message_head& head, detail::const_bytes data,
                                                    std::optional<std::uint64_t> transfer) noexcept {
   home_.sched().charge(data.size());
-  if (home_.groups().has_ended(key_of(head.label.space))) {
+  if (home_.groups().has_ended(head.label.space)) {
     from.ledger.repay(head.label.space, data.size());
     return nullptr;
   }

@@ -41,6 +41,7 @@ class matcher {
   void watch(credit_ledger& ledger) { watchers_.push_back(&ledger); }
   void unwatch(credit_ledger& ledger) noexcept { std::erase(watchers_, &ledger); }
   [[nodiscard]] std::vector<receive_operation*> waiting_receives() { return posted_.all(); }
+  [[nodiscard]] std::vector<unmatched_message*> waiting_messages() { return unmatched_.all(); }
 
  private:
   /// Returns whether the receive has matched or failed.

@@ -77,7 +77,7 @@ inline bool outbox::starved(space_id space) const noexcept {
   lane_.sched.charge_copy(size);
   leave_line(send);
   send.stage_ = send_operation::stage::committed;
-  lane_.writer.succeed_at(settled, {&send, detail::urgency_of(lane_.level)});
+  lane_.writer.succeed_at(settled, {&send, detail::urgency_of(lane_.level), true});
   return true;
 }
 
@@ -115,14 +115,18 @@ void outbox::abandon(send_operation& send, const std::exception_ptr& failure) no
   send.fail(failure);
 }
 
-void outbox::fail_doomed(const std::exception_ptr& loss) noexcept {
+std::vector<send_operation*> outbox::uncommitted() {
   std::vector<send_operation*> sends;
   for (const auto& [transfer, send] : announced_) sends.push_back(send);
   for (std::size_t account = 0; backlog_ && account < wire::accounts; ++account) {
     for (send_operation& send : backlog_->waiting(account)) sends.push_back(&send);
   }
   for (send_operation& send : queue_) sends.push_back(&send);
-  for (send_operation* send : sends) {
+  return sends;
+}
+
+void outbox::fail_doomed(const std::exception_ptr& loss) noexcept {
+  for (send_operation* send : uncommitted()) {
     if (const std::exception_ptr& doom = send->doom() ? send->doom() : loss) abandon(*send, doom);
   }
 }

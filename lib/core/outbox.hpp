@@ -11,6 +11,7 @@
 #include <exception>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 namespace colane::core {
 
@@ -28,6 +29,7 @@ class outbox {
   void abandon(send_operation& send, const std::exception_ptr& failure) noexcept;
   /// Abandons the sends that are doomed; all of them if there is a `loss`.
   void fail_doomed(const std::exception_ptr& loss) noexcept;
+  [[nodiscard]] std::vector<send_operation*> uncommitted();
   void pump() noexcept;
 
   void on_accept(std::uint64_t transfer, const wire::acceptance& answer) noexcept;

@@ -67,7 +67,7 @@ void receive_operation::cancel() noexcept {
 std::exception_ptr receive_operation::doom() const noexcept {
   const group& team = *team_;
   const bool from_anyone = key.ignores(envelope::ignores_source);
-  if (team.revocation()) return team.revocation();
+  if (team.revocation() && !is_recovery(key.space)) return team.revocation();
   if ((from_anyone || needs_whole_team()) && team.first_death()) return team.first_death();
   if (!from_anyone) return team.home().has_lost(key.source) ? team.home().loss_of(key.source) : nullptr;
   if (!team.deserted()) return nullptr;

@@ -55,6 +55,7 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
   friend class outbox;
   friend class backlog;
   friend class bulk_sender;
+  friend class stall_reporter;
 
   enum class stage : std::uint8_t { queued, starved, announced, committed };
 
@@ -62,7 +63,8 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
   /// Deals with all that is unusual at the start; throws for a bad argument.
   bool ends_at_once();
   /// Why the send must not go on, if so, apart from the loss of its peer.
-  [[nodiscard]] const std::exception_ptr& doom() const noexcept {
+  [[nodiscard]] std::exception_ptr doom() const noexcept {
+    if (is_recovery(space())) return nullptr;
     return !needs_whole_team() || team_->revocation() ? team_->revocation() : team_->first_death();
   }
 

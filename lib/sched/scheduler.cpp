@@ -68,6 +68,7 @@ bool scheduler::step() noexcept {
 void scheduler::run_until(const bool& done) noexcept {
   const entry inside(*this);
   run_deferred();
+  watch_.begin_stretch(now());
   while (!done && !failure_) {
     if (pass()) {
       idle_since_ = time_point::max();
@@ -89,6 +90,7 @@ void scheduler::run_until(const bool& done) noexcept {
   for (bool first = true;; first = false) {
     const bool polled = poll_high();
     if (!ready_.high.empty()) {
+      watch_.before_high_step(ready_.high.front());
       dispatch(priority::high);
     } else if (!polled) {
       return !first;
@@ -146,6 +148,7 @@ void scheduler::run_until(const bool& done) noexcept {
     run_deferred();
   }
   dispatching_ = outer;
+  watch_.after_step();
 }
 
 void scheduler::begin_nested_turn() noexcept {
@@ -172,6 +175,7 @@ void scheduler::begin_nested_turn() noexcept {
 bool scheduler::look_around_at(time_point now) noexcept {
   passes_since_clock_ = 0;
   last_seen_ = now;
+  watch_.on_clock(now);
   unsigned expired = 0;
   for (; expired < timers_per_pass && timers_.earliest() <= now; ++expired) timers_.pop().expired();
   bool worked = expired > 0;
@@ -198,7 +202,7 @@ void scheduler::sleep() noexcept {
   for (event_source* source : sources_) source->arm();
   // Polling only: a task that ran here could compute for long while peers took the rank for asleep.
   const bool found = poll_high() || poll_normal() || !ready_.high.empty() || !ready_.normal.empty();
-  if (!found) system_.sleep_until(timers_.earliest());
+  if (!found) system_.sleep_until(std::min(timers_.earliest(), watch_.alarm()));
   for (event_source* source : sources_) source->disarm();
   look_around_at(now());
   // Spinning pays only while pauses are short; a rank that is seldom needed goes back to sleep at once.

@@ -4,6 +4,7 @@
 #include <colane/base/options.hpp>
 #include <colane/base/priority.hpp>
 #include <colane/sched/executor.hpp>
+#include <colane/sched/loop_watch.hpp>
 #include <colane/sched/operation.hpp>
 #include <colane/sched/reactor.hpp>
 #include <colane/sched/runnable.hpp>
@@ -132,6 +133,7 @@ class scheduler {
 
   [[nodiscard]] time_point now() const noexcept { return system_.now(); }
   timer_heap& timers() noexcept { return timers_; }
+  loop_watch& watch() noexcept { return watch_; }
   reactor& system() noexcept { return system_; }
   [[nodiscard]] colane::executor executor() const { return colane::executor(inbox_); }
 
@@ -176,6 +178,7 @@ class scheduler {
   timer_heap timers_;
   std::shared_ptr<inbox> inbox_;
   std::exception_ptr failure_;
+  loop_watch watch_;
 
   reactor& system_;
   time_point last_seen_;

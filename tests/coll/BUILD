@@ -71,3 +71,20 @@ colane_test(
     ],
     deps = ["//lib:colane"],
 )
+
+colane_test(
+    name = "reliability_test",
+    timeout = "moderate",
+    srcs = [
+        "diagnosis_test.cpp",
+        "recovery_test.cpp",
+    ],
+    tags = ["no_tsan"],
+    deps = [
+        ":simulation",
+        "//lib/coll",
+        "//lib/sched",
+        "//tests/support:process_state",
+        "//tests/support:virtual_reactor",
+    ],
+)

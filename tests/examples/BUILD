@@ -15,3 +15,14 @@
         ("training", "3"),
     ]
 ]
+
+sh_test(
+    name = "resilient_training_test",
+    timeout = "moderate",
+    srcs = ["resilient_training_test.sh"],
+    args = ["$(rootpath //tools:colane) $(rootpath //examples:resilient_training)"],
+    data = [
+        "//examples:resilient_training",
+        "//tools:colane",
+    ],
+)

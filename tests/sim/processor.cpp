@@ -3,6 +3,7 @@
 #include <colane/base/error.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace colane::sim {
 
@@ -50,6 +51,11 @@ void processor::take_turn() {
   if (worked) occupy(time_.random.around(step_time_));
   after_step_();
   step_at(worked ? clock_ : sched_.timers().earliest());
+  // One event for each sweep, however often the rank falls idle before it.
+  const time_point alarm = sched_.watch().alarm();
+  if (alarm != time_point::max() && alarm != std::exchange(alarm_, alarm)) {
+    time_.at(std::max(alarm, time_.now()), [this] { wake(); });
+  }
 }
 
 }  // namespace colane::sim

@@ -42,6 +42,7 @@ class processor final : public detail::reactor {
   timeline& time_;
   time_point clock_;
   time_point next_turn_ = time_point::max();
+  time_point alarm_ = time_point::max();
   nanoseconds step_time_;
   nanoseconds reading_time_{};
   bool halted_ = false;

@@ -1,0 +1,111 @@
+#include <colane/coll/consensus.hpp>
+#include <colane/core/endpoint.hpp>
+#include <colane/core/receive.hpp>
+#include <colane/core/send.hpp>
+#include <colane/sched/when_all.hpp>
+
+#include <utility>
+
+namespace colane::coll {
+
+consensus::ballot::ballot(detail::const_bytes value, int members)
+    : content_(value.size() + (static_cast<std::size_t>(members) + 7) / 8), value_size_(value.size()) {
+  detail::copy_bytes(content_.data(), value);
+}
+
+bool consensus::ballot::is_gone(int member) const noexcept {
+  return (content_[value_size_ + member / 8] >> member % 8 & std::byte{1}) != std::byte{0};
+}
+
+void consensus::ballot::strike(int member) noexcept {
+  content_[value_size_ + member / 8] |= std::byte{1} << member % 8;
+}
+
+void consensus::ballot::strike_as(const ballot& other) noexcept {
+  for (std::size_t i = value_size_; i < content_.size(); ++i) content_[i] |= other.content_[i];
+}
+
+std::vector<int> consensus::survivors() const {
+  std::vector<int> world_ranks;
+  for (int member = 0; member < team_.size(); ++member) {
+    if (!proposal_.is_gone(member)) world_ranks.push_back(team_.world_rank(member));
+  }
+  return world_ranks;
+}
+
+task<> consensus::decide(detail::bytes value, merger merge) {
+  proposal_ = ballot(value, team_.size());
+  ballot own = proposal_;
+  for (int member = 0; member < team_.size(); ++member) {
+    if (team_.home().has_lost(team_.world_rank(member))) own.strike(member);
+  }
+  co_await when_all(tell_all(own.content()), form_proposal(own, merge));
+  if (failure_) std::rethrow_exception(failure_);
+
+  ballot heard = proposal_;
+  for (int speaker = 0; speaker < team_.size(); ++speaker) {
+    if (speaker == team_.rank()) {
+      co_await tell_all(proposal_.content());
+      continue;
+    }
+    const bool spoke = co_await hear(speaker, heard);
+    if (spoke) std::swap(proposal_, heard);
+  }
+  if (failure_) std::rethrow_exception(failure_);
+  detail::copy_bytes(value.data(), proposal_.content().first(value.size()));
+}
+
+// A member that is struck has no say on who else is, so a broken link costs only one of its two ends.
+task<> consensus::form_proposal(const ballot& own, merger merge) {
+  ballot heard = own;
+  for (int member = 0; member < team_.size(); ++member) {
+    bool spoke = true;
+    if (member == team_.rank()) {
+      heard = own;
+    } else {
+      spoke = co_await hear(member, heard);
+      if (spoke) merge(proposal_.content().data(), heard.content().data());
+    }
+    if (!spoke) proposal_.strike(member);
+    if (!proposal_.is_gone(member)) proposal_.strike_as(heard);
+  }
+}
+
+task<> consensus::tell_all(detail::const_bytes content) {
+  std::vector<task<>> tellings;
+  // The next speaker comes first.
+  for (int distance = 1; distance < team_.size(); ++distance) {
+    tellings.push_back(tell((team_.rank() + distance) % team_.size(), content));
+  }
+  co_await when_all(tellings);
+}
+
+task<> consensus::tell(int member, detail::const_bytes content) {
+  core::send_operation telling(team_, member, content, options_, call_);
+  telling.use_recovery_space();
+  try {
+    co_await telling;
+  } catch (const error& cause) {
+    note_failure(member, cause);
+  }
+}
+
+task<bool> consensus::hear(int member, ballot& heard) {
+  core::receive_operation hearing(team_, member, heard.content(), options_, call_);
+  hearing.use_recovery_space();
+  try {
+    co_await hearing;
+  } catch (const error& cause) {
+    note_failure(member, cause);
+    co_return false;
+  }
+  co_return true;
+}
+
+// It is thrown only once the exchange is over, so that the others find out for themselves rather than wait.
+void consensus::note_failure(int member, const error& cause) noexcept {
+  const bool gone = cause != errc::mismatch && team_.home().has_lost(team_.world_rank(member));
+  if (!gone && !failure_) failure_ = std::make_exception_ptr(cause);
+}
+
+}  // namespace colane::coll
