@@ -10,6 +10,7 @@ colane_binary(
     deps = [
         "//lib:colane",
         "//lib/base",
+        "//lib/coll",
         "//lib/job:internal",
         "//lib/sched",
         "//lib/verbs",

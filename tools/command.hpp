@@ -30,5 +30,7 @@ struct command {
 
 command run_command();
 command info_command();
+command explain_command();
+command tune_command();
 
 }  // namespace colane::tools

@@ -1,5 +1,6 @@
 #include <colane/base/settings.hpp>
 #include <colane/colane.hpp>
+#include <colane/coll/tuning.hpp>
 #include <colane/job/address.hpp>
 #include <colane/job/transport_set.hpp>
 #include <colane/sched/system_reactor.hpp>
@@ -42,6 +43,7 @@ std::string try_out(job::transport_kind kind, options settings, job::transport_s
     return fmt::format("does not work: {}", why.text());
   }
   settings.transports = std::string(to_string(kind));
+  settings.config = "";
   settings.ranks = 2;
   settings.rank = 0;
   settings.size = 1;
@@ -60,6 +62,8 @@ std::string describe_settings() {
 
 int print_info() {
   const options settings = detail::resolve({});
+  const coll::tuning rules(coll::tuning_source::of(settings));
+  const coll::processor cpu = coll::own_processor();
   const auto reactor = detail::make_reactor(*settings.reactor);
   detail::scheduler sched(*reactor, settings);
   job::transport_set transports(sched, settings);
@@ -71,6 +75,7 @@ int print_info() {
 
   fmt::print("colane {}\n", version);
   print_section("Topology", detail::topology::get().summary());
+  print_section("Tuning", fmt::format("vendor={} model={}\n{}", cpu.vendor, cpu.model, rules.ignored()));
   print_section("Reactor", fmt::format("{}: {}", reactor->name(), reactor->reason()));
   print_section("RDMA devices", verbs::describe_devices(settings));
   print_section("Addresses for other hosts", hosts.empty() ? "none" : fmt::format("{}", fmt::join(hosts, "\n")));
@@ -84,10 +89,10 @@ int print_settings_page() {
 
 <!-- Made by `colane info --settings-page` from the table in lib/base/options.cpp. -->
 
-Each setting is a member of `colane::options` and an environment variable: `host_radix` is `COLANE_HOST_RADIX`. The
-struct wins over the variable, and an empty variable counts as unset. A bad value is an error that names the setting. An
-unknown `COLANE_*` variable gets a warning that names the nearest known one. `colane info` shows each value in force and
-where it came from.
+Each setting is a member of `colane::options`, an environment variable and a key of the [config file](tuning.md):
+`host_radix` is `COLANE_HOST_RADIX`. The struct wins over the variable, and that over the file. An empty variable counts
+as unset. A bad value is an error that names the setting. An unknown `COLANE_*` variable gets a warning that names the
+nearest known one. `colane info` shows each value in force and where it came from.
 
 ```cpp
 colane::run({{.ranks = 4, .transports = "tcp"}}, train);

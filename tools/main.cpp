@@ -27,7 +27,7 @@ void add(CLI::App& parser, const parameter& given) {
 }
 
 int dispatch(int argc, char** argv) {
-  const std::vector<command> commands{run_command(), info_command()};
+  const std::vector<command> commands{run_command(), info_command(), explain_command(), tune_command()};
   CLI::App parser("Starts and inspects programs that use colane.", "colane");
   describe(parser, "  colane run -n 4 ./train\n  colane info\n  colane run --help");
   parser.require_subcommand(0, 1);

@@ -4,7 +4,10 @@ colane_library(
     name = "base",
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
-    implementation_deps = ["@system//:hwy"],
+    implementation_deps = [
+        "@system//:cli11",
+        "@system//:hwy",
+    ],
     visibility = [
         "//bench:__subpackages__",
         "//lib:__subpackages__",

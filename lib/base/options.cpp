@@ -39,6 +39,7 @@ struct text {
   options::text options::* member;
   std::string_view accepts = "text";
   bool (*valid)(std::string_view) = nullptr;
+  bool any_case = false;
   bool secret = false;
 };
 
@@ -91,7 +92,7 @@ const std::vector<row>& table() {
       {"interfaces", text{&options::interfaces, "a list of interface names"},
        "The network interfaces whose addresses other hosts dial, best first. By default all, beginning with the one "
        "that reaches the rendezvous."},
-      {"transports", text{&options::transports, "a list out of shm,verbs,tcp", is_transport_list},
+      {"transports", text{&options::transports, "a list out of shm,verbs,tcp", is_transport_list, true},
        "The transports that may be used. Each pair of ranks takes shm, else verbs, else tcp."},
 
       {"sl", number{&options::sl, 0, 15}, "The service level of the normal lane on verbs."},
@@ -105,7 +106,7 @@ const std::vector<row>& table() {
       {"gid_index", number{&options::gid_index, 0, 255},
        "The port's GID to use. By default the best one, RoCE v2 with an IPv4 address first."},
 
-      {"reactor", text{&options::reactor, "auto, io_uring or asio", is_reactor},
+      {"reactor", text{&options::reactor, "auto, io_uring or asio", is_reactor, true},
        "What a rank sleeps in. `auto` takes io_uring where it is allowed."},
       {"spin_us", number{&options::spin_us, 0, 1'000'000'000},
        "Microseconds that a rank with nothing to do keeps polling before it sleeps."},
@@ -121,6 +122,9 @@ const std::vector<row>& table() {
       {"host_radix", number{&options::host_radix, 2, 1024}, "The radix of the tree of hosts in collectives."},
       {"team_cache", number{&options::team_cache, 0, 1024},
        "How many released teams a rank keeps, to revive them cheaply."},
+      {"config", text{&options::config, "a path"}, "An INI file of settings and tuning rules; see docs/tuning.md."},
+      {"tune", text{&options::tune, "rules such as allreduce:0-4k:@knomial#allreduce:4k-inf:@ring"},
+       "The algorithms of collectives. For the calls that they cover, these rules win over those of the config file."},
   };
   return rows;
 }
@@ -130,8 +134,11 @@ std::string accepts(const flag& /*kind*/) { return "true or false"; }
 std::string accepts(const text& kind) { return std::string(kind.accepts); }
 
 std::optional<int> parse(const number& /*kind*/, std::string_view written) { return to_int(written); }
-std::optional<std::string> parse(const text& /*kind*/, std::string_view written) { return std::string(written); }
-std::optional<bool> parse(const flag& /*kind*/, std::string_view written) {
+std::optional<std::string> parse(const text& kind, std::string_view written) {
+  return kind.any_case ? lower_case(written) : std::string(written);
+}
+std::optional<bool> parse(const flag& /*kind*/, std::string_view in_any_case) {
+  const std::string written = lower_case(in_any_case);
   if (written == "1" || written == "true" || written == "on" || written == "yes") return true;
   if (written == "0" || written == "false" || written == "off" || written == "no") return false;
   return std::nullopt;
@@ -153,19 +160,51 @@ std::string variable_of(const row& setting) {
   return name;
 }
 
+/// The entries of the config file that are settings of the process.
+std::vector<config_entry> settings_in_file(const options& given) {
+  const char* const variable = std::getenv("COLANE_CONFIG");
+  std::vector<config_entry> entries =
+      read_config(given.config.given() || variable == nullptr ? *given.config : variable);
+  std::erase_if(entries, [](const config_entry& entry) { return !is_process_setting(entry); });
+  for (const config_entry& entry : entries) {
+    if (entry.name() == "config") throw entry.mistake("a config file cannot name another");
+    if (entry.section.empty()) continue;
+    throw entry.mistake("it is a setting of the whole process, so it belongs above the first section or in [default]");
+  }
+  return entries;
+}
+
+/// The file's last word on a setting. Every mention is checked, whichever wins.
+template <class Kind>
+auto value_in_file(const row& setting, const Kind& kind, const std::vector<config_entry>& file) {
+  decltype(parse(kind, "")) value;
+  for (const config_entry& entry : file) {
+    if (entry.name() != setting.name) continue;
+    value = entry.value.empty() ? std::nullopt : parse(kind, entry.value);
+    if (entry.value.empty() || (value && allows(kind, *value))) continue;
+    throw entry.mistake(fmt::format("it is \"{}\", but must be {}", entry.value, accepts(kind)));
+  }
+  return value;
+}
+
 /// Checks one setting and fills it in if it is open. Returns where its value came from.
 template <class Kind>
-std::string_view settle(const row& setting, const Kind& kind, options& settings) {
+std::string_view settle(const row& setting, const Kind& kind, const std::vector<config_entry>& file,
+                        options& settings) {
   const auto reject = [&](const std::string& name, const auto& value) {
     return error(errc::invalid_argument, fmt::format("{} is \"{}\", but must be {}", name, value, accepts(kind)));
   };
+  const auto filed = value_in_file(setting, kind, file);
   auto& member = settings.*kind.member;
   if (member.given()) {
     if (*member == *(options{}.*kind.member) || allows(kind, *member)) return "options";
     throw reject(fmt::format("options.{} ({})", setting.name, variable_of(setting)), *member);
   }
   const char* const written = std::getenv(variable_of(setting).c_str());
-  if (written == nullptr || *written == '\0') return "default";
+  if (written == nullptr || *written == '\0') {
+    if (filed) member = *filed;
+    return filed ? "file" : "default";
+  }
   const auto value = parse(kind, written);
   if (!value || !allows(kind, *value)) throw reject(variable_of(setting), written);
   member = *value;
@@ -203,16 +242,20 @@ void warn_of_unknown_variables() {
 
 options resolve(options given) {
   warn_of_unknown_variables();
-  for (const row& setting : table()) std::visit([&](const auto& kind) { settle(setting, kind, given); }, setting.kind);
+  const std::vector<config_entry> file = settings_in_file(given);
+  for (const row& setting : table()) {
+    std::visit([&](const auto& kind) { settle(setting, kind, file, given); }, setting.kind);
+  }
   return given;
 }
 
 std::vector<setting_report> report_settings(const options& given) {
   options settings = given;
+  const std::vector<config_entry> file = settings_in_file(given);
   std::vector<setting_report> reports;
   for (const row& setting : table()) {
     const auto report = [&](const auto& kind) {
-      const std::string_view origin = settle(setting, kind, settings);
+      const std::string_view origin = settle(setting, kind, file, settings);
       return setting_report{.name = std::string(setting.name),
                             .variable = variable_of(setting),
                             .help = std::string(setting.help),
@@ -224,6 +267,21 @@ std::vector<setting_report> report_settings(const options& given) {
     reports.push_back(std::visit(report, setting.kind));
   }
   return reports;
+}
+
+std::vector<std::string> setting_names() {
+  std::vector<std::string> names;
+  for (const row& setting : table()) names.emplace_back(setting.name);
+  return names;
+}
+
+bool is_process_setting(const config_entry& entry) {
+  const std::string name = entry.name();
+  return name != "tune" && std::ranges::find(table(), name, &row::name) != table().end();
+}
+
+std::string nearest_of(const std::vector<std::string>& known, std::string_view name) {
+  return *std::ranges::min_element(known, {}, [&](const std::string& other) { return edit_distance(name, other); });
 }
 
 std::vector<std::string> split_list(std::string_view list) {

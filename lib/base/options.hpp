@@ -68,6 +68,8 @@ struct options {
   number socket_leaders_from = number::by_default{16};
   number host_radix = number::by_default{8};
   number team_cache = number::by_default{16};
+  text config = text::by_default{};
+  text tune = text::by_default{};
 };
 
 }  // namespace colane

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/config_file.hpp>
 #include <colane/base/options.hpp>
 
 #include <string>
@@ -8,8 +9,8 @@
 
 namespace colane::detail {
 
-/// `given`, with what it leaves open taken from the `COLANE_*` variables. Throws `invalid_argument` naming a bad
-/// setting, and warns once about each variable that is no setting.
+/// `given`, with what it leaves open taken from the `COLANE_*` variables, and then from the config file. Throws
+/// `invalid_argument` naming a bad setting, and warns once about each variable that is no setting.
 options resolve(options given);
 
 /// One row of the table of settings, as text.
@@ -20,11 +21,17 @@ struct setting_report {
   std::string accepts;
   std::string fallback;
   std::string value;   ///< What `resolve` gives, except that a secret is hidden.
-  std::string origin;  ///< "default", "options" or "environment".
+  std::string origin;  ///< "default", "options", "environment" or "file".
 };
 
 /// Every setting, in the order of the table. Throws like `resolve`.
 std::vector<setting_report> report_settings(const options& given);
+
+std::vector<std::string> setting_names();
+/// Whether `resolve` reads this entry of the config file. The others are about tuning.
+bool is_process_setting(const config_entry& entry);
+/// The one of `known` that `name` most resembles.
+std::string nearest_of(const std::vector<std::string>& known, std::string_view name);
 
 /// The items of a comma-separated list, without the spaces around them.
 std::vector<std::string> split_list(std::string_view list);

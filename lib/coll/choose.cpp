@@ -1,5 +1,6 @@
 #include <colane/coll/choose.hpp>
 #include <colane/coll/team_state.hpp>
+#include <colane/coll/tuning.hpp>
 
 #include <algorithm>
 
@@ -86,6 +87,10 @@ choice completed(choice wanted, const layout& ranks, const workload& work) {
           wanted.segment != 0 ? wanted.segment : default_segment(method, ranks)};
 }
 
-choice choose(team_state& team, const workload& work) { return completed(team.forced(work.kind), team.ranks(), work); }
+choice choose(team_state& team, const workload& work) {
+  const choice forced = team.forced(work.kind);
+  if (forced.method != nullptr) return completed(forced, team.ranks(), work);
+  return decide(team.clauses(), team.ranks(), work).chosen;
+}
 
 }  // namespace colane::coll

@@ -1,5 +1,6 @@
 #include <colane/coll/signature.hpp>
 #include <colane/coll/team_state.hpp>
+#include <colane/coll/tuning.hpp>
 
 #include <utility>
 
@@ -45,6 +46,11 @@ const plan& team_state::ordered_tree() {
     ordered_tree_ = make_plan(layout(apart, job_->shape), rank(), 0);
   }
   return *ordered_tree_;
+}
+
+std::span<const tuning_clause* const> team_state::clauses() {
+  if (!clauses_) clauses_ = job_->rules->clauses_for(places());
+  return *clauses_;
 }
 
 void team_state::force(collective kind, const choice& wanted) {

@@ -24,6 +24,9 @@
 
 namespace colane::coll {
 
+class tuning;
+struct tuning_clause;
+
 /// What all teams of one rank share.
 struct job_context {
   job_context(shared_places all, const options& settings)
@@ -33,6 +36,7 @@ struct job_context {
 
   shared_places places;
   tree_shape shape;
+  std::shared_ptr<const tuning> rules;
   id_pool ids;
   team_cache cache;
   std::optional<core::stall_reporter> stalls;
@@ -62,6 +66,8 @@ class team_state : public core::group {
   /// The same for a tree from rank 0 whose subtrees are runs of ranks: the topology's own, if it is one.
   const plan& ordered_tree();
 
+  /// The tuning that this team matches.
+  std::span<const tuning_clause* const> clauses();
   /// What `choose` gives. The last answer for each collective is kept.
   const choice& choice_for(const workload& work) {
     remembered& last = choices_[static_cast<std::size_t>(work.kind)];
@@ -98,6 +104,7 @@ class team_state : public core::group {
   std::map<int, plan> trees_;
   std::optional<plan> ordered_tree_;
   std::array<remembered, collective_count> choices_;
+  std::optional<std::vector<const tuning_clause*>> clauses_;
   std::map<collective, choice> forced_;
   std::map<std::uint64_t, founding_line> foundings_;
 };

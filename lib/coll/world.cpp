@@ -1,4 +1,5 @@
 #include <colane/coll/team_state.hpp>
+#include <colane/coll/tuning.hpp>
 #include <colane/coll/world.hpp>
 
 #include <string>
@@ -6,11 +7,13 @@
 
 namespace colane::coll {
 
-team make_world(core::endpoint& home, shared_places places, const options& settings) {
+team make_world(core::endpoint& home, shared_places places, const options& settings,
+                std::shared_ptr<const tuning> rules) {
   if (*settings.host_radix < 2) {
     throw error(errc::invalid_argument, "host_radix must be at least 2, not " + std::to_string(*settings.host_radix));
   }
   auto job = std::make_shared<job_context>(std::move(places), settings);
+  job->rules = rules ? std::move(rules) : std::make_shared<const tuning>(tuning_source::of(settings));
   job->ids.take(0);
   job->stalls.emplace(home, settings);
   team world(*new team_state(home, {}));

@@ -9,9 +9,13 @@
 
 namespace colane::coll {
 
+class tuning;
+
 /// The team of all of `home`'s ranks. Every rank passes the same places, one for each world rank, and the same
-/// settings. It sends nothing. Every handle to it must be gone before `home` is.
-team make_world(core::endpoint& home, shared_places places, const options& settings);
+/// settings and `rules`, which by default are those of the settings. It sends nothing. Every handle to it must be gone
+/// before `home` is.
+team make_world(core::endpoint& home, shared_places places, const options& settings,
+                std::shared_ptr<const tuning> rules = nullptr);
 team make_world(core::endpoint& home, std::vector<place> places, const options& settings);
 
 }  // namespace colane::coll

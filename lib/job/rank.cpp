@@ -30,7 +30,7 @@ rank::rank(node& process, int world_rank)
       transports_(sched_, process.settings()),
       connector_(process, world_rank, sched_, transports_),
       endpoint_(sched_, connector_, world_rank, process.who().size()),
-      world_(coll::make_world(endpoint_, process.who().places, process.settings())) {
+      world_(coll::make_world(endpoint_, process.who().places, process.settings(), process.who().rules)) {
   sched_.set_host(*this);
   sched_.share_core(process.who().shares_cores);
   connector_.listen(endpoint_);

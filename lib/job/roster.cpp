@@ -3,6 +3,7 @@
 #include <colane/job/files.hpp>
 #include <colane/job/meeting_point.hpp>
 #include <colane/job/roster.hpp>
+#include <colane/job/shared_tuning.hpp>
 #include <colane/sched/topology.hpp>
 
 #include <fmt/format.h>
@@ -114,6 +115,7 @@ address roster::unix_address_of(int index) const {
 assembly assemble(bootstrap& way_in, int ranks, bool pin, const options& settings) {
   assembly met;
   roster& who = met.who;
+  const shared_tuning rules(settings);
   const std::vector<card> cards = swap_cards(way_in, ranks, settings);
   who.self = way_in.rank();
   who.job = cards.front().job;
@@ -123,15 +125,17 @@ assembly assemble(bootstrap& way_in, int ranks, bool pin, const options& setting
   if (way_in.size() > 1) listen(met, way_in, settings);
 
   std::vector<coll::place> places;
+  std::vector<blob> summaries;
   auto each = who.members.begin();
-  for (const blob& part : way_in.allgather(encode(who.us().port, who.us().hosts, seats))) {
+  for (const blob& part : way_in.allgather(encode(who.us().port, who.us().hosts, seats, rules.summary()))) {
     std::vector<detail::cpu_place> theirs;
     reader from(part);
-    from(each->port, each->hosts, theirs);
+    from(each->port, each->hosts, theirs, summaries.emplace_back());
     for (const detail::cpu_place& seated : theirs) places.push_back({each->host, seated.socket, seated.core});
     ++each;
   }
   who.places = std::make_shared<const std::vector<coll::place>>(std::move(places));
+  who.rules = rules.agree(way_in, summaries);
   return met;
 }
 

@@ -10,6 +10,10 @@
 #include <string>
 #include <vector>
 
+namespace colane::coll {
+class tuning;
+}  // namespace colane::coll
+
 namespace colane::job {
 
 /// One process of a job. Its ranks have consecutive numbers.
@@ -27,6 +31,7 @@ struct roster {
   token job{};
   std::vector<member> members;
   coll::shared_places places;
+  std::shared_ptr<const coll::tuning> rules;
 
   int self = 0;
   bool shares_cores = false;      ///< Ranks outnumber the cores of our CPU set.

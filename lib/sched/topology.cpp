@@ -87,6 +87,8 @@ cpu_place topology::place_of(const hwloc_bitmap_s& cpus) const {
   return {index_covering(machine, HWLOC_OBJ_PACKAGE, &cpus), index_covering(machine, core_type(machine), &cpus)};
 }
 
+std::string topology::fact(const char* name) const { return processor_fact(machine_.get(), name); }
+
 cpu_place topology::current_place() const { return place_of(*binding(machine_.get(), HWLOC_CPUBIND_THREAD)); }
 
 void topology::unpin(std::thread& thread) const noexcept {

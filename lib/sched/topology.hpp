@@ -39,6 +39,8 @@ class topology {
 
   [[nodiscard]] const std::string& vendor() const noexcept { return vendor_; }
   [[nodiscard]] const std::string& model() const noexcept { return model_; }
+  /// One of hwloc's attributes of the first socket, such as "CPUFamilyNumber", or "unknown".
+  [[nodiscard]] std::string fact(const char* name) const;
   /// A few lines for people, each ending in a newline.
   [[nodiscard]] std::string summary() const;
 

@@ -47,7 +47,7 @@ bool all_ended(const std::string& output) {
 }  // namespace
 
 TEST_CASE("every command has help with examples, and a version") {
-  const std::string command = GENERATE("", "run", "info");
+  const std::string command = GENERATE("", "run", "info", "explain", "tune");
   const outcome help = tool(command + " --help");
   CHECK(help.status == 0);
   CHECK_THAT(help.output, Contains("Examples:\n  colane " + command));

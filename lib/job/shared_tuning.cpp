@@ -1,0 +1,61 @@
+#include <colane/base/log.hpp>
+#include <colane/job/shared_tuning.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace colane::job {
+namespace {
+
+blob encode_rules(const coll::tuning_source& source) {
+  writer to;
+  to(source.tune, std::uint64_t{source.entries.size()});
+  for (const detail::config_entry& entry : source.entries) to(entry.section, entry.key, entry.value);
+  return to.take();
+}
+
+coll::tuning_source decode_rules(const blob& encoded) {
+  coll::tuning_source source;
+  reader from(encoded);
+  from(source.tune);
+  for (auto left = from.next<std::uint64_t>(); left > 0; --left) {
+    detail::config_entry& entry = source.entries.emplace_back();
+    entry.file = "process 0's file";
+    from(entry.section, entry.key, entry.value);
+  }
+  return source;
+}
+
+}  // namespace
+
+shared_tuning::shared_tuning(const options& settings)
+    : own_(std::make_shared<const coll::tuning>(coll::tuning_source::of(settings))) {}
+
+blob shared_tuning::summary() const {
+  const blob rules = encode_rules(own_->source());
+  const coll::processor cpu = coll::own_processor();
+  return encode(digest(std::string(reinterpret_cast<const char*>(rules.data()), rules.size())), cpu.vendor, cpu.model);
+}
+
+std::shared_ptr<const coll::tuning> shared_tuning::agree(bootstrap& way_in, const std::vector<blob>& summaries) const {
+  const bool leads = way_in.rank() == 0;
+  if (const std::string ignored = own_->ignored(); leads && !ignored.empty()) detail::log(ignored);
+
+  reader first(summaries.front());
+  const auto wanted = first.next<token>();
+  const auto odd =
+      std::ranges::find_if(summaries, [&](const blob& one) { return reader(one).next<token>() != wanted; });
+  coll::tuning_source source = own_->source();
+  if (odd != summaries.end()) {
+    if (leads) {
+      detail::log(fmt::format("process {} has other tuning rules than process 0; all follow those of process 0",
+                              odd - summaries.begin()));
+    }
+    source = decode_rules(way_in.allgather(encode_rules(leads ? source : coll::tuning_source{})).front());
+  }
+  first(source.cpu.vendor, source.cpu.model);
+  return std::make_shared<const coll::tuning>(std::move(source));
+}
+
+}  // namespace colane::job
