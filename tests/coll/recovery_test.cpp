@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
+#include <set>
 #include <vector>
 
 namespace colane::testing {
@@ -95,7 +95,7 @@ TEST_CASE("shrink drops the dead and the finished, keeps the order, and gives a 
   }
 }
 
-TEST_CASE("every rank that gets an answer gets the same, whoever is killed when") {
+TEST_CASE("all survivors get the same answers, whoever is killed when") {
   int runs_that_recovered = 0;
   const std::vector<std::uint64_t> seeds = sim::seeds(120);
   for (const auto seed : seeds) {
@@ -105,7 +105,6 @@ TEST_CASE("every rank that gets an answer gets the same, whoever is killed when"
     std::map<int, history> seen;
     sim::cluster rehearsal({.ranks = size, .seed = seed});
     rehearsal.run([&](const team& world) { return work_resiliently(world, seen[world.rank()]); });
-    seen.clear();
 
     sim::cluster job({.ranks = size, .seed = seed});
     const auto length = static_cast<std::uint64_t>(rehearsal.elapsed().count());
@@ -134,6 +133,30 @@ TEST_CASE("every rank that gets an answer gets the same, whoever is killed when"
     runs_that_recovered += first.size() > 4 ? 1 : 0;
   }
   CHECK(runs_that_recovered >= static_cast<int>(seeds.size()) / 3);
+}
+
+TEST_CASE("when the only doubter dies inside agree, its flag counts for all or for none") {
+  std::set<bool> outcomes;
+  const std::vector<std::uint64_t> seeds = sim::seeds(200);
+  for (const auto seed : seeds) {
+    INFO("seed " << seed);
+    sim::dice random(seed);
+    const int doubter = static_cast<int>(random.below(4));
+    std::set<bool> answers;
+    const auto vote = [&](team world) -> task<> {
+      const bool agreed = co_await world.agree(world.rank() != doubter);
+      if (world.rank() != doubter) answers.insert(agreed);
+    };
+    sim::cluster rehearsal({.ranks = 4, .seed = seed});
+    rehearsal.run(vote);
+    answers.clear();
+    sim::cluster job({.ranks = 4, .seed = seed});
+    job.kill(doubter, sim::nanoseconds(random.below(static_cast<std::uint64_t>(rehearsal.elapsed().count()))));
+    job.run(vote);
+    REQUIRE(answers.size() == 1);
+    outcomes.merge(answers);
+  }
+  CHECK((outcomes.size() == 2 || seeds.size() < 100));
 }
 
 TEST_CASE("a rank that has returned from shrink is not needed again") {
