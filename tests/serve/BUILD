@@ -72,3 +72,12 @@ sh_test(
         "no_tsan",
     ],
 )
+
+# UBSan needs a pipe to check a virtual call, and reports a bad object when it gets none.
+sh_test(
+    name = "descriptors_test",
+    size = "small",
+    srcs = [":examples_test"],
+    args = ["[descriptors]"],
+    tags = ["no_asan"],
+)

@@ -50,7 +50,8 @@ TEST_CASE("echo_server answers on both lanes, under either reactor") {
   }
 }
 
-TEST_CASE("a server that runs out of descriptors neither spins nor stops, and silent sockets make way") {
+TEST_CASE("a server that runs out of descriptors neither spins nor stops, and silent sockets make way",
+          "[.][descriptors]") {
   const child server("COLANE_TRANSPORTS=tcp sh -c 'ulimit -n 40; exec " + echo_server + "'");
   const std::string address = address_of(server);
   std::vector<raw_socket> crowd;
