@@ -36,7 +36,10 @@ def _as_one_unit(name, srcs):
     cc_library(name = name + "_sources", textual_hdrs = joined, visibility = ["//visibility:private"])
     labels = [native.package_relative_label(src) for src in joined]
     paths = ["/".join([part for part in (it.workspace_root, it.package, it.name) if part]) for it in labels]
-    return [src for src in srcs if src not in joined], ["-include" + path for path in paths], [name + "_sources"]
+
+    # g++ takes the joined sources for headers, in which a type with a member of a file-local type would be a mistake.
+    quiet = select({Label("//bazel:gcc"): ["-Wno-subobject-linkage"], "//conditions:default": []})
+    return [src for src in srcs if src not in joined], ["-include" + path for path in paths] + quiet, [name + "_sources"]
 
 def colane_library(name, srcs = [], copts = [], implementation_deps = [], one_unit = False, **kwargs):
     """A static cc_library. Headers in lib/X are included as <colane/X/...>, others by their path in the workspace.

@@ -42,11 +42,6 @@ colane_library(
         ["*.hpp"],
         exclude = _KERNEL_HEADERS,
     ),
-    # g++ takes the sources of one unit for headers, and objects to the lambdas in their coroutines' frames.
-    copts = select({
-        "//bazel:gcc": ["-Wno-subobject-linkage"],
-        "//conditions:default": [],
-    }),
     one_unit = True,
     visibility = _VISIBILITY,
     deps = [
