@@ -1,7 +1,9 @@
 """Exposes the system's libraries as @system//:NAME, for both WORKSPACE and bzlmod builds."""
 
-def _library(module = None, flags = []):
-    return struct(module = module, flags = flags)
+def _library(module = None, flags = [], linked = True):
+    return struct(module = module, flags = flags, linked = linked)
+
+_ASIO_FLAGS = ["-DASIO_STANDALONE", "-DASIO_HAS_CO_AWAIT", "-DASIO_HAS_STD_COROUTINE", "-pthread"]
 
 # A library's flags are what pkg-config says of its module, plus those given here.
 _LIBRARIES = {
@@ -10,18 +12,17 @@ _LIBRARIES = {
     "asio": _library(flags = [
         "-Dasio=colane_asio",
         "-Dasio_detail_posix_thread_function=colane_asio_thread_function",
-        "-DASIO_STANDALONE",
-        "-DASIO_HAS_CO_AWAIT",
-        "-DASIO_HAS_STD_COROUTINE",
-        "-pthread",
-    ]),
+    ] + _ASIO_FLAGS),
+    # Asio as a program has it.
+    "plain_asio": _library(flags = _ASIO_FLAGS),
     "catch2": _library("catch2", ["-DCATCH_CONFIG_FAST_COMPILE", "-lCatch2WithMain"]),
     "cli11": _library("CLI11"),
     "fmt": _library("fmt"),
     "hwloc": _library("hwloc"),
     "hwy": _library("libhwy"),
     "ibverbs": _library("libibverbs"),
-    "pmix": _library("pmix"),
+    # Loaded at run time, and only under a launcher that needs it.
+    "pmix": _library("pmix", linked = False),
     "sodium": _library("libsodium"),
     "uring": _library("liburing"),
 }
@@ -41,7 +42,7 @@ _MISSING = """
 genrule(
     name = "{name}_is_missing",
     outs = ["{name}_is_missing.h"],
-    cmd = "echo 'pkg-config cannot find {module}: install its development package, then run bazel shutdown' >&2; false",
+    cmd = "echo '{remedy}' >&2; false",
 )
 
 cc_library(
@@ -53,9 +54,10 @@ cc_library(
 def _target(ctx, name, library):
     flags = list(library.flags)
     if library.module:
-        answer = ctx.execute(["pkg-config", "--cflags", "--libs", library.module])
+        answer = ctx.execute(["pkg-config", "--cflags", library.module] + (["--libs"] if library.linked else []))
         if answer.return_code != 0:
-            return _MISSING.format(name = name, module = library.module)
+            remedy = "pkg-config cannot find {}: install its development package, then run bazel shutdown"
+            return _MISSING.format(name = name, remedy = remedy.format(library.module))
         flags += [flag for flag in answer.stdout.strip().split(" ") if flag]
 
     defines, includes, linkopts = [], [], []
@@ -70,14 +72,22 @@ def _target(ctx, name, library):
             linkopts.append(flag)
     return _FOUND.format(name = name, defines = defines, includes = includes, linkopts = linkopts)
 
+def _open_mpi(ctx):
+    """For tests and examples. It is linked by its path, so that no other library is taken from its folder."""
+    prefix = ctx.os.environ.get("OPENMPI_PREFIX")
+    if not prefix:
+        return _MISSING.format(name = "openmpi", remedy = "set OPENMPI_PREFIX, or let ./dev test install Open MPI")
+    flags = ["-I{}/include", "{}/lib/libmpi.so", "-Wl,-rpath,{}/lib", "-DOMPI_SKIP_MPICXX"]
+    return _target(ctx, "openmpi", _library(flags = [flag.format(prefix) for flag in flags]))
+
 def _system_libraries_impl(ctx):
-    targets = [_target(ctx, name, library) for name, library in _LIBRARIES.items()]
+    targets = [_target(ctx, name, library) for name, library in _LIBRARIES.items()] + [_open_mpi(ctx)]
     ctx.file("BUILD", 'package(default_visibility = ["//visibility:public"])\n' + "".join(targets))
 
 system_libraries = repository_rule(
     implementation = _system_libraries_impl,
     configure = True,
-    environ = ["PKG_CONFIG_PATH"],
+    environ = ["OPENMPI_PREFIX", "PKG_CONFIG_PATH"],
     local = True,
 )
 

@@ -45,6 +45,7 @@ name_missing_packages() {
     [catch2]=catch2/catch.hpp [libasio-dev]=asio.hpp [libcli11-dev]=CLI/CLI.hpp
     [libfmt-dev]=fmt/format.h [libhwloc-dev]=hwloc.h [libhwy-dev]=hwy/highway.h [libibverbs-dev]=infiniband/verbs.h
     [libpmix-dev]=pmix.h [libsodium-dev]=sodium.h [liburing-dev]=liburing.h [pkgconf]=pkg-config
+    [slurm-wlm]=srun
   )
   local package name missing=()
   for package; do
@@ -54,6 +55,20 @@ name_missing_packages() {
     command -v "$name" >/dev/null || [[ -e /usr/include/$name ]] || missing+=("$package ($name)")
   done
   ((${#missing[@]} == 0)) || say "this system seems to lack its equivalents of these Debian packages: ${missing[*]}"
+}
+
+# The tests start daemons of their own, so the packages' services must not start. Debian asks policy-rc.d about that.
+need_slurm() {
+  local policy=/usr/sbin/policy-rc.d status=0
+  if [[ -e $policy || -x /usr/sbin/slurmd ]] || ! command -v apt-get >/dev/null; then
+    need_packages slurm-wlm munge
+    return
+  fi
+  printf '#!/bin/sh\nexit 101\n' | as_root install --mode=755 /dev/stdin "$policy"
+  (need_packages slurm-wlm munge) || status=$?
+  as_root rm "$policy"
+  ((status == 0)) || exit "$status"
+  as_root systemctl disable --quiet slurmctld slurmd munge 2>/dev/null || true
 }
 
 install_packages() {
@@ -84,6 +99,8 @@ install_conda() {
 }
 
 need_openmpi() { need_conda openmpi mpirun openmpi=5 ucx ucc; }
+need_mpich() { need_conda mpich mpiexec mpich=5; }
+need_torch() { need_conda torch torchrun pytorch-cpu; }
 
 download_bazelisk() {
   local file=$cache/bin/bazelisk architecture
@@ -118,6 +135,8 @@ find_bazel() {
 machine_bazelrc() {
   echo "build --disk_cache='$cache/disk' --experimental_disk_cache_gc_max_size=10G"
   echo "build --test_env=GUEST_IMAGE='$cache/guest'"
+  echo "build --test_env=LAUNCHERS='$cache'"
+  [[ ! -x $cache/openmpi/bin/mpirun ]] || echo "common --repo_env=OPENMPI_PREFIX='$cache/openmpi'"
   [[ -d /usr/share/bazel/rules/cc && -d /usr/share/bazel/tools/skylib ]] || return 0
   echo "common --noenable_bzlmod --experimental_repository_disable_download"
   echo "common --override_repository=rules_cc=/usr/share/bazel/rules/cc"

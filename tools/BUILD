@@ -12,6 +12,7 @@ colane_binary(
         "//lib/base",
         "//lib/coll",
         "//lib/job:internal",
+        "//lib/job:launchers",
         "//lib/sched",
         "//lib/verbs",
         "@system//:cli11",

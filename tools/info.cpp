@@ -2,6 +2,7 @@
 #include <colane/colane.hpp>
 #include <colane/coll/tuning.hpp>
 #include <colane/job/address.hpp>
+#include <colane/job/launchers/launchers.hpp>
 #include <colane/job/transport_set.hpp>
 #include <colane/sched/system_reactor.hpp>
 #include <colane/sched/topology.hpp>
@@ -80,6 +81,7 @@ int print_info() {
   print_section("RDMA devices", verbs::describe_devices(settings));
   print_section("Addresses for other hosts", hosts.empty() ? "none" : fmt::format("{}", fmt::join(hosts, "\n")));
   print_section("Transports, tried between two ranks on this host", verdicts);
+  print_section("Launchers", job::describe_launchers());
   print_section("Settings", describe_settings());
   return 0;
 }

@@ -17,7 +17,10 @@ colane_library(
     name = "job",
     srcs = [name + ".cpp" for name in ENTRY_POINTS],
     hdrs = [name + ".hpp" for name in ENTRY_POINTS],
-    implementation_deps = [":internal"],
+    implementation_deps = [
+        ":internal",
+        ":launchers",
+    ],
     one_unit = True,
     deps = [
         "//lib/base",
@@ -50,5 +53,21 @@ colane_library(
         "//lib/core",
         "//lib/link",
         "//lib/sched",
+    ],
+)
+
+colane_library(
+    name = "launchers",
+    srcs = glob(["launchers/*.cpp"]),
+    hdrs = glob(["launchers/*.hpp"]),
+    implementation_deps = [
+        "@system//:fmt",
+        "@system//:pmix",
+        "@system//:sodium",
+    ],
+    one_unit = True,
+    deps = [
+        ":internal",
+        "//lib/base",
     ],
 )

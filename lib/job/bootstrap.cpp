@@ -3,10 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cstdlib>
-#include <optional>
 
 namespace colane::job {
 namespace {
@@ -52,31 +48,18 @@ class through_caller final : public bootstrap {
   decltype(options::allgather) gather_;
 };
 
-/// The variables by which a launcher shows itself.
-struct launcher {
-  const char* name;
-  const char* rank;
-  const char* size;  ///< Null if only its protocol tells.
-};
-
-// Launchers nest, so the innermost come first. Slurm gives a batch script a rank too, but only a step has a size.
-constexpr std::array<launcher, 6> launchers{{
-    {"torchrun", "RANK", "WORLD_SIZE"},
-    {"Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"a PMI launcher", "PMI_RANK", "PMI_SIZE"},
-    {"Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-    {"a PMIx launcher", "PMIX_RANK", nullptr},
-    {"a PMI launcher", "PMI_ID", nullptr},
-}};
-
-std::optional<int> number_in(const char* variable) {
-  const char* const text = std::getenv(variable);
-  if (text == nullptr) return std::nullopt;
-  const char* const end = text + std::string_view(text).size();
-  int value = 0;
-  const auto parsed = std::from_chars(text, end, value);
-  return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional(value) : std::nullopt;
+/// "rank 3" or "ranks 1, 4-9".
+std::string name_ranks(const std::vector<int>& sorted) {
+  std::string text = sorted.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
+    while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ", ", sorted[first]);
+    if (last > first) text += fmt::format("-{}", sorted[last]);
+  }
+  return text;
 }
+
+}  // namespace
 
 void check_place(int rank, int size, const char* rank_name, const char* size_name) {
   if (rank >= 0 && rank < size) return;
@@ -84,16 +67,14 @@ void check_place(int rank, int size, const char* rank_name, const char* size_nam
               fmt::format("{} is {}, but must be below {}, which is {}", rank_name, rank, size_name, size));
 }
 
-std::unique_ptr<bootstrap> meet(int rank, int size, const options& settings, const std::string& started_by) {
-  if (size == 1) return make_solitary_bootstrap();
-  if (!settings.rendezvous->empty()) return make_rendezvous(rank, size, settings);
-  throw error(errc::invalid_argument,
-              fmt::format("{} makes this process {} of {}, but nothing says where they meet: set COLANE_RENDEZVOUS to "
-                          "HOST:PORT or file:PATH",
-                          started_by, rank, size));
+error never_arrived(const std::vector<int>& absent, int size, const std::string& place) {
+  return {errc::timed_out,
+          fmt::format("{} of {} never arrived at {} (COLANE_STARTUP_TIMEOUT_S sets the deadline)",
+                      absent.empty() ? "some ranks" : name_ranks(absent), size, place),
+          absent.empty() ? no_peer : absent.front()};
 }
 
-std::unique_ptr<bootstrap> from_settings(const options& settings) {
+std::unique_ptr<bootstrap> bootstrap_from_settings(const options& settings) {
   if (settings.size == 1 && settings.rank < 1) return make_solitary_bootstrap();
   if (settings.rank < 0 || settings.size < 0) {
     throw error(errc::invalid_argument,
@@ -102,33 +83,11 @@ std::unique_ptr<bootstrap> from_settings(const options& settings) {
   }
   check_place(settings.rank, settings.size, "COLANE_RANK", "COLANE_SIZE");
   if (settings.allgather) return std::make_unique<through_caller>(settings);
-  return meet(settings.rank, settings.size, settings, "COLANE_SIZE");
-}
-
-std::unique_ptr<bootstrap> from_launcher(const options& settings) {
-  for (const launcher& each : launchers) {
-    const std::optional<int> rank = number_in(each.rank);
-    if (!rank) continue;
-    if (each.size == nullptr) {
-      throw error(errc::invalid_argument,
-                  fmt::format("{} started this process ({} is set) and gives no size: set COLANE_RANK, COLANE_SIZE and "
-                              "COLANE_RENDEZVOUS",
-                              each.name, each.rank));
-    }
-    const std::optional<int> size = number_in(each.size);
-    if (!size) continue;
-    check_place(*rank, *size, each.rank, each.size);
-    return meet(*rank, *size, settings, each.name);
-  }
-  return nullptr;
-}
-
-}  // namespace
-
-std::unique_ptr<bootstrap> find_bootstrap(const options& settings) {
-  if (settings.rank >= 0 || settings.size >= 0 || settings.allgather) return from_settings(settings);
-  if (auto launched = from_launcher(settings)) return launched;
-  return settings.rendezvous->empty() ? nullptr : from_settings(settings);
+  if (!settings.rendezvous->empty()) return make_rendezvous(settings.rank, settings.size, settings);
+  throw error(errc::invalid_argument,
+              fmt::format("COLANE_SIZE makes this process {} of {}, but nothing says where they meet: set "
+                          "COLANE_RENDEZVOUS to HOST:PORT or file:PATH",
+                          *settings.rank, *settings.size));
 }
 
 std::unique_ptr<bootstrap> make_solitary_bootstrap() { return std::make_unique<solitary>(); }

@@ -33,14 +33,19 @@ class bootstrap {
   int size_;
 };
 
-/// The way in that resolved `settings` and the environment call for. Null if nothing launched this process, so that it
-/// is a job of its own. Throws `invalid_argument` if something did, but there is no way to meet the others.
-std::unique_ptr<bootstrap> find_bootstrap(const options& settings);
+/// The way in for resolved `settings` that give the rank and the size. Throws `invalid_argument` if they fall short.
+std::unique_ptr<bootstrap> bootstrap_from_settings(const options& settings);
 
 /// For a job of one process.
 std::unique_ptr<bootstrap> make_solitary_bootstrap();
 
 /// Meets at the `rendezvous` setting, which process 0 serves. Processes may start in any order.
 std::unique_ptr<bootstrap> make_rendezvous(int rank, int size, const options& settings);
+
+/// Throws `invalid_argument` unless `rank` is one of `size`.
+void check_place(int rank, int size, const char* rank_name, const char* size_name);
+
+/// The error at the start-up deadline. `absent` is sorted, and empty if there is no telling.
+error never_arrived(const std::vector<int>& absent, int size, const std::string& place);
 
 }  // namespace colane::job

@@ -24,17 +24,6 @@ blob encode_failure(const error& why) {
   return encode(answer::failed, why.kind(), std::int32_t{why.peer()}, std::string(why.text()));
 }
 
-/// "rank 3" or "ranks 1, 4-9".
-std::string name_ranks(const std::vector<int>& sorted) {
-  std::string text = sorted.size() == 1 ? "rank " : "ranks ";
-  for (std::size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
-    while (last + 1 < sorted.size() && sorted[last + 1] == sorted[last] + 1) ++last;
-    text += fmt::format("{}{}", first == 0 ? "" : ", ", sorted[first]);
-    if (last > first) text += fmt::format("-{}", sorted[last]);
-  }
-  return text;
-}
-
 void allow_descriptors(int count) {
   constexpr rlim_t for_everything_else = 512;
   rlimit limit{};
@@ -122,11 +111,7 @@ class host final : public rendezvous {
 
   void look_and_wait() {
     if (clock::now() >= deadline_) {
-      const std::vector<int> absent = missing();
-      failure_.emplace(errc::timed_out,
-                       fmt::format("{} of {} never arrived at {} (COLANE_STARTUP_TIMEOUT_S sets the deadline)",
-                                   name_ranks(absent), size(), place_.name()),
-                       absent.front());
+      failure_ = never_arrived(missing(), size(), place_.name());
       return;
     }
     if (auto listening = place_.widen()) door_->add(std::move(*listening));

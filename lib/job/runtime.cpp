@@ -1,6 +1,7 @@
 #include <colane/base/fork_guard.hpp>
 #include <colane/base/log.hpp>
 #include <colane/base/settings.hpp>
+#include <colane/job/launchers/launchers.hpp>
 #include <colane/job/rank.hpp>
 #include <colane/job/runtime.hpp>
 

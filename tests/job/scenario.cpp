@@ -1,6 +1,7 @@
 // The program that the tests of processes and hosts launch. Its first argument names what the ranks do.
 #include <colane/colane.hpp>
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -105,13 +106,33 @@ task<> idle(team world) {
   co_await swap_with_all(world);
 }
 
+/// steps LIBMPI STEP...: each step is `run`, or MPI's `init` or `finalize`.
+int take_steps() {
+  void* const mpi = ::dlopen(arguments.at(1).c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (mpi == nullptr) {
+    fmt::print(stderr, "{}\n", ::dlerror());
+    return 2;
+  }
+  const auto init = reinterpret_cast<int (*)(int*, char***)>(::dlsym(mpi, "MPI_Init"));
+  const auto finalize = reinterpret_cast<int (*)()>(::dlsym(mpi, "MPI_Finalize"));
+  int status = 0;
+  for (auto step = arguments.begin() + 2; status == 0 && step != arguments.end(); ++step) {
+    if (*step == "init") status = init(nullptr, nullptr);
+    if (*step == "run") status = colane::run(links);
+    if (*step == "finalize") status = finalize();
+  }
+  return status;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   arguments.assign(argv + 1, argv + argc);
   for (int again = has("thrice") ? 2 : 0; again > 0; --again) {
     if (const int status = colane::run(links)) return status;
+    if (has("late")) ::sleep(1);
   }
+  if (has("steps")) return take_steps();
   if (has("links")) return colane::run(links);
   if (has("hold")) return colane::run(hold);
   if (has("lose")) return colane::run(lose);

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <colane/job/bootstrap.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace colane::job {
+
+/// The way in that resolved `settings` and the environment call for. Null if nothing launched this process, so that it
+/// is a job of its own. Throws if something did, but there is no way to meet the others.
+std::unique_ptr<bootstrap> find_bootstrap(const options& settings);
+
+/// A line for each kind of launcher, saying whether it can be used on this host.
+std::string describe_launchers();
+
+/// Meets through the PMIx server that started this process.
+std::unique_ptr<bootstrap> make_pmix_bootstrap(const options& settings);
+/// The version of libpmix, which this loads. Throws `refused` if it cannot.
+std::string pmix_version();
+
+/// Meets over `PMI_FD` or `PMI_PORT`.
+std::unique_ptr<bootstrap> make_pmi_bootstrap(const options& settings);
+
+/// Meets in the store that torchrun's agent serves at `host_and_port`.
+std::unique_ptr<bootstrap> make_torch_bootstrap(int rank, int size, const std::string& host_and_port,
+                                                const options& settings);
+
+/// The value of an environment variable; empty if it has none.
+std::string variable(const char* name);
+std::optional<int> whole_number(std::string_view text);
+
+}  // namespace colane::job

@@ -1,0 +1,42 @@
+#include <colane/job/launchers/shared_store.hpp>
+
+namespace colane::job {
+
+class shared_store::entrance final : public bootstrap {
+ public:
+  entrance(shared_store& store, const options& settings)
+      : bootstrap(store.rank_, store.size_), store_(store), patience_(*settings.startup_timeout_s) {}
+  ~entrance() override {
+    if (store_.owes_goodbye()) store_.close();
+  }
+
+  std::vector<blob> allgather(const blob& mine) override { return store_.allgather(mine, patience_); }
+  [[nodiscard]] bool is_private() const noexcept override { return true; }
+
+ private:
+  shared_store& store_;
+  std::chrono::seconds patience_;
+};
+
+std::unique_ptr<bootstrap> shared_store::enter(const options& settings) {
+  if (process_ != ::getpid()) throw error(errc::invalid_argument, "a forked child cannot use its parent's launcher");
+  const std::scoped_lock lock(mutex_);
+  if (broken_) throw error(errc::refused, "an earlier job of this process failed to start through " + name_);
+  open();
+  return std::make_unique<entrance>(*this, settings);
+}
+
+std::vector<blob> shared_store::allgather(const blob& mine, std::chrono::seconds patience) {
+  const std::scoped_lock lock(mutex_);
+  broken_ = true;
+  const std::string key = "colane-" + std::to_string(rounds_++);
+  put(key, mine);
+  if (!fence(start_clock::now() + patience)) throw never_arrived(absentees(key), size_, name_);
+  std::vector<blob> parts;
+  parts.reserve(static_cast<std::size_t>(size_));
+  for (int rank = 0; rank < size_; ++rank) parts.push_back(rank == rank_ ? mine : get(key, rank));
+  broken_ = false;
+  return parts;
+}
+
+}  // namespace colane::job

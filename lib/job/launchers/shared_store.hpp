@@ -1,0 +1,52 @@
+#pragma once
+
+#include <colane/job/bootstrap.hpp>
+#include <colane/job/launchers/conversation.hpp>
+
+#include <unistd.h>
+
+#include <mutex>
+
+namespace colane::job {
+
+/// A launcher's keys and values, which only the job can read. They outlast a job, so one store serves all the jobs of a
+/// process, and gives each round a key of its own.
+class shared_store {
+ public:
+  virtual ~shared_store() = default;
+
+  /// A way in for one more job.
+  std::unique_ptr<bootstrap> enter(const options& settings);
+
+ protected:
+  explicit shared_store(std::string name) : name_(std::move(name)) {}
+
+  /// False in a forked child, and after a failed round: leaving without a goodbye has the launcher end the job.
+  [[nodiscard]] bool owes_goodbye() const noexcept { return !broken_ && process_ == ::getpid(); }
+
+  int rank_ = 0;
+  int size_ = 0;
+
+ private:
+  class entrance;
+
+  /// Bracket the start of one job.
+  virtual void open() {}
+  virtual void close() noexcept {}
+  virtual void put(const std::string& key, const blob& mine) = 0;
+  /// Whether all have put theirs by the deadline.
+  virtual bool fence(start_clock::time_point deadline) = 0;
+  virtual blob get(const std::string& key, int rank) = 0;
+  /// Who has not put that key, after a fence that did not end.
+  virtual std::vector<int> absentees(const std::string& key) = 0;
+
+  std::vector<blob> allgather(const blob& mine, std::chrono::seconds patience);
+
+  std::string name_;
+  pid_t process_ = ::getpid();
+  std::mutex mutex_;
+  int rounds_ = 0;
+  bool broken_ = false;
+};
+
+}  // namespace colane::job
