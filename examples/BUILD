@@ -15,3 +15,13 @@ load("//bazel:defs.bzl", "colane_binary")
         "training",
     ]
 ]
+
+colane_binary(
+    name = "beside_mpi",
+    srcs = ["beside_mpi.cpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//lib:colane",
+        "@system//:openmpi",
+    ],
+)

@@ -2,7 +2,10 @@ load("//bazel:defs.bzl", "colane_library")
 
 colane_library(
     name = "colane",
-    hdrs = ["colane.hpp"],
+    hdrs = [
+        "asio.hpp",
+        "colane.hpp",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//lib/base",
