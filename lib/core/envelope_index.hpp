@@ -14,8 +14,8 @@ class indexed_entry : public detail::list_hook {
  public:
   // The links are set when the entry is inserted, which most never are.
   indexed_entry() noexcept {}  // NOLINT(*-use-equals-default, *-member-init)
-  indexed_entry(const indexed_entry& /*other*/) noexcept
-      : list_hook() {}  // NOLINT(*-member-init, *-copy-constructor-init)
+  // NOLINTNEXTLINE(*-member-init, *-copy-constructor-init)
+  indexed_entry(const indexed_entry& /*other*/) noexcept : list_hook() {}
   indexed_entry& operator=(const indexed_entry& /*other*/) noexcept { return *this; }  // NOLINT(*-self-assignment)
   ~indexed_entry() = default;
 
