@@ -20,7 +20,13 @@ exports_files(["checks.sh"])
     for launcher, tags in [
         ("mpich", []),
         ("openmpi", []),
-        ("slurm", ["heavy"]),
-        ("torchrun", ["heavy"]),
+        (
+            "slurm",
+            ["heavy"],
+        ),
+        (
+            "torchrun",
+            ["heavy"],
+        ),
     ]
 ]

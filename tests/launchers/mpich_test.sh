@@ -6,6 +6,9 @@ with_mpi mpich
 
 check_launcher PMI_RANK "${mpiexec[@]}" -n 3
 check_long_values "${mpiexec[@]}"
+# A proxy for each process, as on three hosts.
+check_launcher PMI_RANK "$LAUNCHERS/mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1,127.0.0.2,127.0.0.3 \
+  -localhost 127.0.0.1 -n 3
 succeeds 3 'rank [0-2] of 3:' "${mpiexec[@]}" -pmi-port -n 3 "$scenario" links
 succeeds 2 'rank [01] of 2:' "${mpiexec[@]}" -n 2 "${steps[@]}" init run finalize
 succeeds 4 'rank [01] of 2:' "${mpiexec[@]}" -n 2 "${steps[@]}" run init run finalize
