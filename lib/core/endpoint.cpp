@@ -62,7 +62,7 @@ void endpoint::abort(int world_rank) {
   if (has_lost(world_rank)) return;
   // The link may be stalled or not made yet, so the peer also hears of it by an empty notice.
   connector_.announce(std::span(&world_rank, 1), {});
-  peer_at(world_rank).break_link("this rank aborted it");
+  peer_at(world_rank).abort();
 }
 
 void endpoint::on_joined(int world_rank, std::unique_ptr<links::link_pair> pair) {

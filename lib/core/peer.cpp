@@ -77,6 +77,11 @@ void peer::break_link(const std::string& reason) noexcept {
   lose({errc::peer_failed, fmt::format("the link to rank {} broke: {}", world_rank_, reason), world_rank_}, false);
 }
 
+void peer::abort() noexcept {
+  break_link("this rank aborted it");
+  wind_up();
+}
+
 void peer::review() noexcept { home_.sched().schedule(wind_up_, priority::high); }
 
 void peer::say_goodbye() noexcept {

@@ -40,6 +40,8 @@ class peer final : private detail::timer {
   /// Ends the peer with `why` in a step of its own. `gone` says that it is known to run no more.
   void lose(const error& why, bool gone) noexcept;
   void break_link(const std::string& reason) noexcept;
+  /// Breaks the link at once. Only for a task to call.
+  void abort() noexcept;
   /// Looks, in a step of its own, whether the peer has ended.
   void review() noexcept;
 

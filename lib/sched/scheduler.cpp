@@ -195,7 +195,8 @@ inline void scheduler::idle() noexcept {
   }
   if (passes_since_clock_ != 0) return;
   idle_since_ = std::min(idle_since_, last_seen_);
-  if (last_seen_ - idle_since_ >= spin_) sleep();
+  // Waking takes longer than a timer that is so near may be late.
+  if (last_seen_ - idle_since_ >= spin_ && timers_.earliest() >= last_seen_ + longest_spin_ / 2) sleep();
 }
 
 void scheduler::sleep() noexcept {
@@ -206,7 +207,7 @@ void scheduler::sleep() noexcept {
   for (event_source* source : sources_) source->disarm();
   look_around_at(now());
   // Spinning pays only while pauses are short; a rank that is seldom needed goes back to sleep at once.
-  spin_ = last_seen_ - idle_since_ <= 2 * longest_spin_ ? longest_spin_ : std::min(longest_spin_, shortest_spin);
+  spin_ = last_seen_ - idle_since_ <= 8 * longest_spin_ ? longest_spin_ : std::min(longest_spin_, shortest_spin);
   idle_since_ = time_point::max();
 }
 
