@@ -45,7 +45,7 @@ void bulk_sender::pump() noexcept {
                          : link->post(wire::label(wire::kind::data, next.transfer), rest, next.send->granule_);
     if (slice.size == 0) return;
     lane_.writer.wrote();
-    lane_.sched.charge(slice.size);
+    lane_.sched.charge(slice.copied ? slice.size : 0);
     next.pushed += slice.size;
     next.settled_at = std::max(next.settled_at, slice.settled_at);
     next.unlink();

@@ -22,6 +22,8 @@ using ticket = std::uint64_t;
 struct posted {
   std::size_t size = 0;
   ticket settled_at = 0;
+  bool copied =
+      true;  ///< If not, the work comes at the flush, and the link keeps that short by saying that it is full.
 };
 
 /// What lets a peer reach a piece of our memory. Adding to `address` moves within that piece.

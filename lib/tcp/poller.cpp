@@ -31,9 +31,10 @@ void poller::retire(pollable& socket, priority lane) noexcept {
   --lanes_[lane].count;
 }
 
-void poller::note_call(std::size_t bytes) noexcept {
+void poller::note_call(priority lane, std::size_t bytes) noexcept {
   sched_.charge(call_cost + bytes);
   if (bytes == 0) return;
+  since_high_ = lane == priority::high ? 0 : since_high_ + bytes;
   attentive_passes_ = attention_span;
   passes_until_look_ -= static_cast<std::int64_t>(bytes / bytes_per_pass);
 }

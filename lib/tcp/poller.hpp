@@ -38,7 +38,11 @@ class poller final : public detail::event_source {
   /// Whether so many sockets are active that the reactor finds the next readable one sooner than trying each does.
   [[nodiscard]] bool crowded(priority lane) const noexcept { return lanes_[lane].count > most_spinners; }
   /// Accounts for a system call that moved `bytes`.
-  void note_call(std::size_t bytes) noexcept;
+  void note_call(priority lane, std::size_t bytes) noexcept;
+  /// How much one system call may send now.
+  [[nodiscard]] std::size_t longest_batch() const noexcept {
+    return since_high_ < high_lane_memory ? batch_bytes : unhurried_batch_bytes;
+  }
 
   [[nodiscard]] detail::scheduler& sched() const noexcept { return sched_; }
   block_pool& blocks(priority lane) noexcept { return lanes_[lane].blocks; }
@@ -60,6 +64,7 @@ class poller final : public detail::event_source {
 
   detail::scheduler& sched_;
   per_lane<lane_state> lanes_;
+  std::size_t since_high_ = 0;  // bytes
   bool enlisted_ = false;
   bool armed_ = false;
   // For a reactor that can be asked only by a system call: how long more traffic is expected, and when to ask next.

@@ -1,3 +1,4 @@
+#include <colane/base/bytes.hpp>
 #include <colane/base/error.hpp>
 #include <colane/tcp/socket.hpp>
 
@@ -30,6 +31,15 @@ bool is_ipv6(int socket) {
   return ::getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_INET6;
 }
 
+bool stays_on_host(int socket) {
+  sockaddr_in6 peer{};
+  socklen_t size = sizeof peer;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return false;
+  if (peer.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&peer.sin6_addr);
+  return ntohl(detail::load<sockaddr_in>(reinterpret_cast<std::byte*>(&peer)).sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+         IN_LOOPBACKNET;
+}
+
 std::size_t queue_length(int socket, unsigned long queue) noexcept {
   int bytes = 0;
   ::ioctl(socket, queue, &bytes);
@@ -49,6 +59,9 @@ void tune(int socket) {
   set(socket, IPPROTO_TCP, TCP_NODELAY, 1, "TCP_NODELAY");
   set(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, most_unsent_bytes, "limit on unsent bytes");
   set(socket, SOL_SOCKET, SO_SNDBUF, send_buffer_bytes, "send buffer");
+  // Within a host there is no queue to manage, and the simplest congestion control, which every kernel has, costs
+  // least.
+  if (stays_on_host(socket)) ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
 }
 
 std::size_t unread_bytes(int socket) noexcept { return queue_length(socket, SIOCINQ); }

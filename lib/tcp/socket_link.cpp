@@ -107,7 +107,8 @@ std::byte* socket_link::reserve(std::size_t size) noexcept {
 }
 
 links::posted socket_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
-  const links::posted taken = state_ == state::open ? writer_.post(label, payload, granule) : links::posted{};
+  const links::posted taken =
+      state_ == state::open ? writer_.post(label, payload, granule, owner_.longest_batch()) : links::posted{};
   room_owed_ |= taken.size == 0;
   return taken;
 }
@@ -153,7 +154,7 @@ void socket_link::send() noexcept {
     pair_.lane_failed(describe(cause));
     return;
   }
-  owner_.note_call(writer_.sent() - before);
+  owner_.note_call(lane_, writer_.sent() - before);
   if (!writer_.empty()) {
     writable_ = false;
     owner_.sched().system().notify_once(socket_.get(), direction::out, *this);
@@ -200,7 +201,7 @@ bool socket_link::pull() noexcept {
   const std::size_t got = read_socket();
   deliver(false);
   // Only now, or a long read would leave no time for its frames.
-  owner_.note_call(got);
+  owner_.note_call(lane_, got);
   return got > 0 || state_ != state::open;
 }
 

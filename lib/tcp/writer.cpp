@@ -15,7 +15,7 @@ constexpr std::size_t last_start_piece = std::tuple_size_v<decltype(block::piece
 }  // namespace
 
 std::byte* writer::reserve(std::size_t size) noexcept {
-  return header_bytes + size <= room() ? next_header() + header_bytes : nullptr;
+  return header_bytes + size <= room(batch_bytes) ? next_header() + header_bytes : nullptr;
 }
 
 links::ticket writer::commit(links::frame_header header) noexcept {
@@ -23,11 +23,13 @@ links::ticket writer::commit(links::frame_header header) noexcept {
   return queued_;
 }
 
-links::posted writer::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
-  if (room() < header_bytes + std::min(payload.size(), 2 * worth_a_piece)) return {};
+links::posted writer::post(std::uint64_t label, links::const_bytes payload, std::size_t granule,
+                           std::size_t longest_batch) noexcept {
+  const std::size_t left = room(payload.size() < worth_a_piece ? batch_bytes : longest_batch);
+  if (left < header_bytes + std::min(payload.size(), 2 * worth_a_piece)) return {};
   std::size_t size = payload.size();
   // Where the granule allows it, the next frame starts on a cache line if this one did.
-  if (const std::size_t fits = room() - header_bytes; size > fits) {
+  if (const std::size_t fits = left - header_bytes; size > fits) {
     size = fits / detail::cache_line * detail::cache_line / granule * granule;
   }
   if (size < worth_a_piece) {
@@ -36,7 +38,7 @@ links::posted writer::post(std::uint64_t label, links::const_bytes payload, std:
   }
   append_own({label, size}, 0);
   append(payload.data(), size);
-  return {size, queued_};
+  return {size, queued_, false};
 }
 
 links::ticket writer::ask_for_acknowledgement() noexcept { return commit(acknowledge_now); }
@@ -57,8 +59,8 @@ void writer::clear() noexcept {
   batch_ = own_ = first_piece_ = end_piece_ = 0;
 }
 
-std::size_t writer::room() const noexcept {
-  return batch_ < batch_bytes && end_piece_ <= last_start_piece ? batch_bytes - batch_ : 0;
+std::size_t writer::room(std::size_t longest_batch) const noexcept {
+  return batch_ < longest_batch && end_piece_ <= last_start_piece ? std::min(longest_batch - batch_, batch_bytes) : 0;
 }
 
 std::byte* writer::next_header() noexcept {

@@ -17,7 +17,8 @@ class writer {
   /// Null if the batch is full.
   std::byte* reserve(std::size_t size) noexcept;
   links::ticket commit(links::frame_header header) noexcept;
-  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept;
+  links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule,
+                     std::size_t longest_batch) noexcept;
   /// Adds `acknowledge_now`. A full batch has room for it, once.
   links::ticket ask_for_acknowledgement() noexcept;
 
@@ -31,7 +32,7 @@ class writer {
   [[nodiscard]] links::ticket sent() const noexcept { return sent_; }
 
  private:
-  [[nodiscard]] std::size_t room() const noexcept;
+  [[nodiscard]] std::size_t room(std::size_t longest_batch) const noexcept;
   std::byte* next_header() noexcept;
   void append_own(links::frame_header header, std::size_t payload) noexcept;
   void append(const std::byte* from, std::size_t size) noexcept;
