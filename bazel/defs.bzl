@@ -70,7 +70,7 @@ def colane_binary(name, copts = [], linkopts = [], **kwargs):
     cc_binary(name = name, copts = _COPTS + copts, linkopts = ["-pthread"] + linkopts, **kwargs)
 
 def colane_test(name, copts = [], linkopts = [], deps = [], size = "small", **kwargs):
-    """A Catch2 test, with main() provided. It has one minute unless `timeout` says otherwise."""
+    """A Catch2 test, with main() provided."""
     cc_test(
         name = name,
         size = size,
@@ -82,7 +82,7 @@ def colane_test(name, copts = [], linkopts = [], deps = [], size = "small", **kw
     )
 
 def colane_guest_test(name, program = None, srcs = [], deps = [], options = [], args = [], data = [], tags = [], **kwargs):
-    """A test that runs in a QEMU guest with Soft-RoCE. It has five minutes.
+    """A test that runs in a QEMU guest with Soft-RoCE.
 
     Args:
       name: The target's name.
