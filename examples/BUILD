@@ -19,6 +19,7 @@ load("//bazel:defs.bzl", "colane_binary")
 colane_binary(
     name = "beside_mpi",
     srcs = ["beside_mpi.cpp"],
+    tags = ["conda"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//lib:colane",

@@ -13,6 +13,7 @@ colane_binary(
     name = "differential",
     testonly = True,
     srcs = ["differential.cpp"],
+    tags = ["conda"],
     deps = [
         "//lib:colane",
         "@system//:openmpi",
@@ -30,6 +31,7 @@ sh_test(
     ],
     # Open MPI is not built for the sanitizers.
     tags = [
+        "conda",
         "no_asan",
         "no_tsan",
     ],

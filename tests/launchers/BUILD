@@ -18,15 +18,24 @@ exports_files(["checks.sh"])
         ] + tags,
     )
     for launcher, tags in [
-        ("mpich", []),
-        ("openmpi", []),
+        (
+            "mpich",
+            ["conda"],
+        ),
+        (
+            "openmpi",
+            ["conda"],
+        ),
         (
             "slurm",
             ["heavy"],
         ),
         (
             "torchrun",
-            ["heavy"],
+            [
+                "conda",
+                "heavy",
+            ],
         ),
     ]
 ]
