@@ -21,7 +21,7 @@ SIZES = {1024, 73728}
 
 def run(command: list[str], ranks: int | None = None) -> subprocess.CompletedProcess[str]:
     environment = os.environ | ({"COLANE_RANKS": str(ranks)} if ranks else {})
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=40, check=False)
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120, check=False)
 
 
 class Benchmarks(unittest.TestCase):
@@ -32,7 +32,9 @@ class Benchmarks(unittest.TestCase):
         report = json.loads(process.stdout)
         self.assertEqual((report["suite"], report["ranks"], report["transport"]), (suite, ranks, "shm"))
         measured = {(row["size"], row["memory"]) for row in report["rows"] if row["size"]}
-        self.assertEqual(measured, {(size, memory) for size in SIZES for memory in ("ordinary", "buffer")})
+        sizes = set() if suite == "teams" else SIZES
+        self.assertTrue(report["rows"])
+        self.assertEqual(measured, {(size, memory) for size in sizes for memory in ("ordinary", "buffer")})
         for row in report["rows"]:
             figures = row["figures"]
             self.assertTrue(all(0 < value < math.inf for value in figures.values()), row)

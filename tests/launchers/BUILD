@@ -28,7 +28,10 @@ exports_files(["checks.sh"])
         ),
         (
             "slurm",
-            ["heavy"],
+            [
+                "conda",
+                "heavy",
+            ],
         ),
         (
             "torchrun",
