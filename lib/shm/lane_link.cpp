@@ -28,12 +28,13 @@ void lane_link::listen(links::link_listener& listener) {
   hub_.add(*this);
 }
 
-void lane_link::sever(bool peer_is_gone) noexcept {
+void lane_link::sever() noexcept {
   broken_ = true;
   if (std::exchange(listener_, nullptr) != nullptr) hub_.remove(*this);
   if ((out_.shared().flags.writer.fetch_or(ring::severed) & ring::severed) == 0 && far_.rank != nullptr) call_reader();
   reclaim_slots();
-  while (peer_is_gone && !lent_.empty()) hub_.return_slot(lent_.pop().slot);
+  // Even a peer that has said goodbye may still poll, and it writes to each slot that it has read.
+  while (!lent_.empty() && in_.shared().writer_has(ring::severed)) hub_.return_slot(lent_.pop().slot);
 }
 
 std::byte* lane_link::reserve(std::size_t size) noexcept {

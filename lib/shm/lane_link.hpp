@@ -31,8 +31,8 @@ class lane_link final : public links::link {
 
   void join(const far_end& other) noexcept;
   void listen(links::link_listener& listener);
-  /// Tells the other end, and stops. Slots that the peer may still read stay out of the pool unless it is gone.
-  void sever(bool peer_is_gone) noexcept;
+  /// Tells the other end, and stops. Unread slots stay out of the pool, unless that end has stopped too.
+  void sever() noexcept;
 
   std::byte* reserve(std::size_t size) noexcept override;
   links::ticket commit(links::frame_header header) noexcept override;

@@ -117,7 +117,7 @@ class pair final : public links::link_offer {
   }
 
   bool sever(bool peer_is_gone) noexcept override {
-    for (const priority which : lanes) lane(which).sever(peer_is_gone);
+    for (const priority which : lanes) lane(which).sever();
     return peer_is_gone || !peer_is_mapping();
   }
 

@@ -79,5 +79,21 @@ TEST_CASE("bulk to every peer at once shares the pool, and each frame arrives un
   }
 }
 
+// A rank that has said goodbye counts as gone, but polls for as long as it lingers.
+TEST_CASE("a peer that still reads after it was given up cannot spoil a frame for another") {
+  wheel test;
+  spoke& leaving = test.spokes[0];
+  spoke& staying = test.spokes[1];
+  REQUIRE(leaving.at_hub.normal.commit(10'000));
+  leaving.at_hub.normal.wire->flush();
+  REQUIRE(leaving.hub_end->sever(true));
+  REQUIRE(staying.at_hub.normal.commit(10'000));
+  staying.at_hub.normal.wire->flush();
+  leaving.at_rim.normal.wire->drain();
+  staying.at_rim.normal.wire->drain();
+  CHECK(staying.at_rim.normal.received == staying.at_hub.normal.sent);
+  CHECK(staying.at_rim.normal.faults.empty());
+}
+
 }  // namespace
 }  // namespace colane::link_tests
