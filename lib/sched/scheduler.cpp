@@ -130,9 +130,9 @@ void scheduler::run_until(const bool& done) noexcept {
 }
 
 [[gnu::always_inline]] inline bool scheduler::poll_normal() noexcept {
-  turn_ = turn_length;
   bool worked = false;
   for (std::size_t tried = 0; !worked && tried < sources_.size(); ++tried) {
+    turn_ = turn_length;  // the source before may have spent its own on finding nothing
     if (++next_source_ >= sources_.size()) next_source_ = 0;
     worked = sources_[next_source_]->poll(priority::normal);
   }

@@ -217,6 +217,29 @@ task<> idle_waiter_sleeps_and_sees_a_plain_put(team world) {
   co_await words.close();
 }
 
+// Looking at them all takes more than a turn, which must not keep the loop from its transports.
+task<> hundreds_of_waiters_see_their_puts(team world) {
+  constexpr std::size_t count = 500;
+  const auto words = co_await make_window<word>(world, count);
+  if (world.rank() == 0) {
+    const context access;
+    co_await hear(world, 1);
+    for (std::size_t i = 0; i < count; ++i) {
+      co_await access.put(words, 1, i, 1);
+      if (i < 3) co_await sleep_for(2ms);
+    }
+    co_await access.quiet();
+  } else if (world.rank() == 1) {
+    std::vector<task<>> waits;
+    waits.reserve(count + 1);
+    for (std::size_t i = 0; i < count; ++i) waits.push_back(as_task(words.wait_until(i, 1)));
+    waits.push_back(tell(world, 0));
+    co_await when_all(waits);
+    expect(std::ranges::count(words.local(), word{0}) == 0, "each waiter to end only with its own put");
+  }
+  co_await words.close();
+}
+
 }  // namespace
 
 std::vector<scenario> completion_scenarios() {
@@ -227,6 +250,7 @@ std::vector<scenario> completion_scenarios() {
       {"request_takes_thousands_and_is_reused", request_takes_thousands_and_is_reused},
       {"request_takes_any_operation", request_takes_any_operation},
       {"request_fails_after_all_have_settled", request_fails_after_all_have_settled},
+      {"hundreds_of_waiters_see_their_puts", hundreds_of_waiters_see_their_puts},
       {"test_alone_makes_progress", test_alone_makes_progress, aftermath::intact, true},
       {"cancelling_stops_only_what_has_not_begun", cancelling_stops_only_what_has_not_begun},
       {"idle_waiter_sleeps_and_sees_a_plain_put", idle_waiter_sleeps_and_sees_a_plain_put, aftermath::intact, true},

@@ -62,6 +62,19 @@ TEST_CASE_METHOD(rank_fixture, "The high completion queue is drained before a no
   CHECK(trace == "HHHnHnH");
 }
 
+TEST_CASE_METHOD(rank_fixture, "A source that spends its turn on finding nothing leaves the next one a turn") {
+  const priority lane = GENERATE(priority::normal, priority::high);
+  scripted_source fruitless;
+  scripted_source transport;
+  int left = 3;
+  fruitless.on_poll[lane] = [&] { return loop.end_turn(), false; };
+  transport.on_poll[lane] = [&] { return left > 0 && loop.turn_left() && (--left, true); };
+  loop.add_source(transport);
+  loop.add_source(fruitless);
+  settle();
+  CHECK(left == 0);
+}
+
 TEST_CASE_METHOD(rank_fixture, "One normal step runs each time a high task yields") {
   root_task normal(loop, repeat('n', 5));
   root_task high(loop, repeat('H', 3), priority::high);
