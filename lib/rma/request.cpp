@@ -33,6 +33,7 @@ void merged_root::start_in(request& joined, detail::scheduler& loop) noexcept {
   started_ = true;
   if (outcome != detail::progress::pending) {
     outcome_ = outcome;
+    loop.run_deferred();  // the flush needs the team, whose last handle may be the operation's
     run();
   } else if (cancelled) {
     cancel();

@@ -75,6 +75,25 @@ TEST_CASE("a put that fails after it has returned is reported by the next quiet"
   });
 }
 
+// With no cache the team is freed with the send, so a flush after that would write to freed memory.
+TEST_CASE("a merged send may hold the last handle of its team") {
+  sim::cluster({.settings = {.team_cache = 0}, .network = sim::conditions{}}).run([](team world) -> task<> {
+    team brief = co_await world.dup();
+    co_await sleep_for(1ms);
+    word number = 7 - world.rank();
+    if (world.rank() == 1) {
+      co_await brief.recv(0, number);
+      CHECK(number == 7);
+      co_return;
+    }
+    auto sending = brief.send(1, number);
+    brief = world;
+    request sent;
+    sent.merge(std::move(sending));
+    co_await sent;
+  });
+}
+
 TEST_CASE("outside a task, a new request says that it has no loop") {
   request outside;
   CHECK(outside.test());
