@@ -128,6 +128,18 @@ task<> cancelled_collective_revokes_its_team(team world) {
   expect_error(later, errc::revoked, "cancel");
 }
 
+// The other ranks have a collective in flight on the parent and on a sibling while the revocation arrives.
+task<> revocation_spares_other_teams(team world) {
+  const team doomed = co_await world.dup();
+  const team sibling = co_await world.dup();
+  if (world.rank() == 1) co_await cancelled_collective_revokes_its_team(doomed);
+  task<> revoking = world.rank() == 1 ? pass_turns(1) : cancelled_collective_revokes_its_team(doomed);
+  int in_parent = 1;
+  int in_sibling = 2;
+  co_await when_all(world.allreduce(in_parent, sum), sibling.allreduce(in_sibling, sum), revoking);
+  expect(in_parent == world.size() && in_sibling == 2 * world.size(), "the parent and the sibling to go on");
+}
+
 void give_up() { throw std::runtime_error("rank 1 gives up, as its scenario says"); }
 
 task<> outlive_rank_1(team world, bool linked) {
@@ -178,6 +190,7 @@ std::vector<scenario> ending_scenarios() {
       {"abort_fails_both_sides", abort_fails_both_sides, aftermath::spent},
       {"abort_ends_an_overrun", abort_ends_an_overrun, aftermath::spent},
       {"cancelled_collective_revokes_its_team", cancelled_collective_revokes_its_team, aftermath::spent},
+      {"revocation_spares_other_teams", revocation_spares_other_teams},
       {"uncaught_error_fails_linked_peers", uncaught_error_fails_the_peers<true>, aftermath::uncaught},
       {"uncaught_error_fails_unlinked_peers", uncaught_error_fails_the_peers<false>, aftermath::uncaught},
       {"uncaught_error_fails_a_collective", uncaught_error_fails_a_collective, aftermath::uncaught},
