@@ -103,6 +103,7 @@ def colane_guest_test(name, program = None, srcs = [], deps = [], options = [], 
         srcs = [Label("//tests/guest:run")],
         args = options + ["./$(rootpath {})".format(program)] + args,
         data = [program, Label("//tests/guest:boot")] + data,
-        tags = ["guest"] + tags,
+        # An emulated processor that has to share a core is dozens of times slower.
+        tags = ["cpu:2", "guest"] + tags,
         **kwargs
     )
