@@ -94,6 +94,8 @@ void negotiation::advance() {
 
 std::string negotiation::obstacle_to(transport_kind kind) const {
   if (kind == transport_kind::shm && !trusted_) return "a server and its clients share no memory";
+  // Every connection has a TCP socket anyway, so a list that names only shm is no reason to have no servers.
+  if (kind == transport_kind::tcp && !trusted_ && !transports_.allows(transport_kind::verbs)) return "";
   return transports_.obstacle(kind, same_host_);
 }
 

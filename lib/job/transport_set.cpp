@@ -26,9 +26,13 @@ transport_set::transport_set(detail::scheduler& sched, const options& settings) 
 
 transport_set::~transport_set() = default;
 
-std::string transport_set::obstacle(transport_kind kind, bool same_host) const {
+bool transport_set::allows(transport_kind kind) const {
   const std::vector<std::string> allowed = detail::split_list(*settings_.transports);
-  if (std::ranges::find(allowed, to_string(kind)) == allowed.end()) return "not in COLANE_TRANSPORTS";
+  return std::ranges::find(allowed, to_string(kind)) != allowed.end();
+}
+
+std::string transport_set::obstacle(transport_kind kind, bool same_host) const {
+  if (!allows(kind)) return "not in COLANE_TRANSPORTS";
   if (kind == transport_kind::shm && !same_host) return "the peer is on another host";
   return kind == transport_kind::verbs ? why_no_verbs_ : "";
 }

@@ -28,6 +28,8 @@ class transport_set {
   transport_set(detail::scheduler& sched, const options& settings);
   ~transport_set();
 
+  /// Whether the `transports` setting names it.
+  [[nodiscard]] bool allows(transport_kind kind) const;
   /// Why a transport is not even tried, or nothing.
   [[nodiscard]] std::string obstacle(transport_kind kind, bool same_host) const;
   /// Shared memory or verbs. Throws an `error` that says why it cannot work.

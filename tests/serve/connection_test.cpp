@@ -32,6 +32,13 @@ TEST_CASE("a connection carries messages of every size both ways on both lanes",
   CHECK_THAT(server.link_info().why, Contains("not shm: a server and its clients share no memory"));
 }
 
+TEST_CASE("a job that is limited to shared memory serves over TCP") {
+  one_rank here({}, {.transports = "shm"});
+  const auto [client, server] = here.link();
+  CHECK(here.carries(client, server, 1000));
+  CHECK(client.link_info().transport == "tcp");
+}
+
 TEST_CASE("ends that both have verbs choose it, and otherwise TCP", "[.][verbs]") {
   one_rank here;
   CHECK(here.link().client.link_info().transport == "verbs");
