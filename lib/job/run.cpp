@@ -36,7 +36,7 @@ int current_status() {
 /// This process's part of a job.
 class crew {
  public:
-  crew(const options& settings, const std::function<task<>(team)>& program)
+  crew(const options& settings, const std::function<task<>(team&)>& program)
       : process_(join(settings)), program_(program) {}
 
   int run() {
@@ -71,7 +71,7 @@ class crew {
 
   /// Calls the program inside the loop, since it may be a plain function that makes operations.
   task<> start(team world) {
-    task<> main = program_(std::move(world));
+    task<> main = program_(world);
     co_await main;
   }
 
@@ -92,14 +92,14 @@ class crew {
 
   int generation_ = fork_guard::generation();
   job::node process_;
-  const std::function<task<>(team)>& program_;
+  const std::function<task<>(team&)>& program_;
   std::mutex mutex_;
   int status_ = 0;
 };
 
 }  // namespace
 
-int run_ranks(const options& settings, const std::function<task<>(team)>& program) {
+int run_ranks(const options& settings, const std::function<task<>(team&)>& program) {
   try {
     return crew(resolve(settings), program).run();
   } catch (...) {

@@ -11,7 +11,7 @@
 namespace colane {
 namespace detail {
 
-int run_ranks(const options& settings, const std::function<task<>(team)>& program);
+int run_ranks(const options& settings, const std::function<task<>(team&)>& program);
 
 }  // namespace detail
 
@@ -19,9 +19,9 @@ int run_ranks(const options& settings, const std::function<task<>(team)>& progra
 /// cause.
 inline constexpr int exit_peer_lost = 69;
 
-/// What each rank runs: anything callable as `task<void>(team)`.
+/// What each rank runs: anything callable as `task<void>(team)`. It may take the team by reference.
 template <class Fn>
-concept rank_program = std::same_as<std::invoke_result_t<Fn&, team>, task<>>;
+concept rank_program = std::same_as<std::invoke_result_t<Fn&, team&>, task<>>;
 
 /// Runs `fn(world)` on every rank of this process, and returns when all have ended. Started plainly, the ranks are
 /// threads, one per available core; under a launcher this process is one rank. The first runs on the calling thread.
@@ -29,7 +29,7 @@ concept rank_program = std::same_as<std::invoke_result_t<Fn&, team>, task<>>;
 /// job cannot start or a rank throws; the other ranks then get `peer_failed`.
 template <rank_program Fn>
 int run(const options& settings, Fn&& fn) {
-  return detail::run_ranks(settings, [&fn](team world) { return std::invoke(fn, std::move(world)); });
+  return detail::run_ranks(settings, [&fn](team& world) { return std::invoke(fn, world); });
 }
 
 template <rank_program Fn>
