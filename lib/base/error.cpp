@@ -51,7 +51,8 @@ const std::exception_ptr& cancellation() {
 error os_error(const std::string& action, int number) {
   const bool exhausted = number == ENOMEM || number == ENOSPC || number == EMFILE || number == ENFILE ||
                          number == ENOBUFS || number == EFBIG;
-  return {exhausted ? errc::limit_exceeded : errc::refused, action + ": " + std::generic_category().message(number)};
+  return {exhausted ? errc::limit_exceeded : errc::refused,
+          action + ": " + std::generic_category().message(number) + (number == EMFILE ? " (see ulimit -n)" : "")};
 }
 
 void abort_with(const char* text) noexcept {

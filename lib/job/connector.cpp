@@ -25,6 +25,7 @@ class connector::partner final : private negotiation::party {
     if (home_.rank_ < peer_) home_.process_.dial_lanes(home_.rank_, peer_);
   }
   void on_joined(std::unique_ptr<links::link_pair> pair) override { home_.core_->on_joined(peer_, std::move(pair)); }
+  [[nodiscard]] bool within_process() const override { return home_.process_.who().is_ours(peer_); }
   void on_linked() override { home_.core_->on_linked(peer_); }
   void on_refused(const std::string& reasons) override {
     home_.lose(peer_, errc::refused,

@@ -3,8 +3,10 @@
 #include <colane/job/files.hpp>
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -30,6 +32,14 @@ void write_private_file(const std::string& path, const std::string& text, if_pre
   const int failure = errno;
   ::unlink(draft.c_str());
   if (!done) throw detail::os_error(what, failure);
+}
+
+void allow_descriptors(std::int64_t count) {
+  constexpr rlim_t for_everything_else = 512;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::clamp(static_cast<rlim_t>(count) + for_everything_else, limit.rlim_cur, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace colane::job

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace colane::job {
@@ -11,5 +12,8 @@ enum class if_present : bool { keep, replace };
 
 /// Makes a file that only this user can read, and that nobody sees half written.
 void write_private_file(const std::string& path, const std::string& text, if_present action);
+
+/// Raises the soft limit on open files, as far as the hard one allows, if it leaves too little beside `count`.
+void allow_descriptors(std::int64_t count);
 
 }  // namespace colane::job

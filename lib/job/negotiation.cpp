@@ -121,7 +121,10 @@ bool negotiation::step() {
 }
 
 void negotiation::offer() {
-  if (current() != transport_kind::tcp) offer_ = transports_.get(current()).open();
+  if (current() != transport_kind::tcp) {
+    links::transport& means = transports_.get(current());
+    offer_ = owner_.within_process() ? means.open_within_process() : means.open();
+  }
   if (offer_ && !trusted_) offer_->seal();
   tell(proposal::move::offer, offer_ ? offer_->introduce() : links::introduction{});
   stage_ = stage::offered;

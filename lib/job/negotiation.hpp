@@ -48,6 +48,8 @@ class negotiation {
     virtual void on_joined(std::unique_ptr<links::link_pair> pair) = 0;
     virtual void on_linked() = 0;
     virtual void on_refused(const std::string& reasons) = 0;
+    /// Whether the other end is a thread of this process.
+    [[nodiscard]] virtual bool within_process() const { return false; }
 
    protected:
     ~party() = default;

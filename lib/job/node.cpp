@@ -1,3 +1,4 @@
+#include <colane/job/files.hpp>
 #include <colane/job/node.hpp>
 
 namespace colane::job {
@@ -7,6 +8,9 @@ node::node(const options& settings, bootstrap& way_in, int ranks, bool pin)
 
 node::node(const options& settings, assembly met)
     : settings_(settings), who_(std::move(met.who)), mailboxes_(static_cast<std::size_t>(who_.us().ranks)) {
+  // The most that one end of a link holds, which is while it is being made. A rank itself needs no more than that.
+  constexpr std::int64_t descriptors_per_link = 12;
+  allow_descriptors(descriptors_per_link * who_.us().ranks * who_.size());
   if (met.listeners.empty()) return;
   network_ = std::make_unique<control_plane>(who_, std::move(met.listeners), settings_, static_cast<recipient&>(*this));
 }

@@ -2,10 +2,10 @@
 #include <colane/job/acceptor.hpp>
 #include <colane/job/bootstrap.hpp>
 #include <colane/job/dialler.hpp>
+#include <colane/job/files.hpp>
 #include <colane/job/meeting_point.hpp>
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -22,14 +22,6 @@ enum class answer : std::uint8_t { gathered, failed };
 
 blob encode_failure(const error& why) {
   return encode(answer::failed, why.kind(), std::int32_t{why.peer()}, std::string(why.text()));
-}
-
-void allow_descriptors(int count) {
-  constexpr rlim_t for_everything_else = 512;
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::clamp(static_cast<rlim_t>(count) + for_everything_else, limit.rlim_cur, limit.rlim_max);
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 class rendezvous : public bootstrap {

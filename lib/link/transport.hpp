@@ -17,6 +17,7 @@ namespace colane::links {
 struct introduction {
   std::vector<std::byte> details;
   std::vector<detail::descriptor> descriptors;
+  std::shared_ptr<const void> objects;  ///< The transport's own, from `open_within_process`. They never travel.
 };
 
 /// One end of a link pair that is being made. Both ranks open one, swap introductions and join; once each knows that
@@ -45,6 +46,8 @@ class transport {
   virtual ~transport() = default;
 
   virtual std::unique_ptr<link_offer> open() = 0;
+  /// The same for a peer in this process, which calls it too.
+  virtual std::unique_ptr<link_offer> open_within_process() { return open(); }
   [[nodiscard]] virtual per_lane<lane_marking> markings() const { return {}; }
 };
 

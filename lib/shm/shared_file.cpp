@@ -26,11 +26,19 @@ file_facts facts_of(const descriptor& file) {
   return {{facts.st_dev, facts.st_ino}, static_cast<std::size_t>(facts.st_size)};
 }
 
-mapping::mapping(const descriptor& file, std::size_t size) {
-  void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+namespace {
+
+detail::bytes map_memory(std::size_t size, int flags, int file) {
+  void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, 0);
   if (start == MAP_FAILED) throw detail::os_error("mapping shared memory", errno);
-  memory_ = {static_cast<std::byte*>(start), size};
+  return {static_cast<std::byte*>(start), size};
 }
+
+}  // namespace
+
+mapping::mapping(const descriptor& file, std::size_t size) : memory_(map_memory(size, MAP_SHARED, file.get())) {}
+
+mapping::mapping(std::size_t size) : memory_(map_memory(size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1)) {}
 
 mapping::~mapping() { ::munmap(memory_.data(), memory_.size()); }
 

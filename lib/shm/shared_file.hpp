@@ -29,6 +29,8 @@ file_facts facts_of(const descriptor& file);
 class mapping {
  public:
   mapping(const descriptor& file, std::size_t size);
+  /// Zeroed memory for this process alone, which needs no file.
+  explicit mapping(std::size_t size);
   mapping(const mapping&) = delete;
   mapping& operator=(const mapping&) = delete;
   ~mapping();

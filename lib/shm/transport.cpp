@@ -15,6 +15,22 @@ namespace {
 /// The order of an introduction's descriptors. Its details are one byte, the doorbell bit.
 enum file : std::uint8_t { rings_file, station_file, alarm_file, heap_file, file_count };
 
+/// What one end uses of the other. Threads hand it over as it is: with descriptors in every introduction, a few dozen
+/// ranks that all link at once would pass `ulimit -n`.
+struct far_parts {
+  std::shared_ptr<mapping> rings;
+  std::shared_ptr<neighbour> rank;
+  std::shared_ptr<heap_view> heap;
+};
+
+std::shared_ptr<neighbour> neighbour_at(const descriptor& station, descriptor alarm) {
+  return once_per_file<neighbour>(station, [&] { return std::make_shared<neighbour>(station, std::move(alarm)); });
+}
+
+std::shared_ptr<heap_view> view_of(descriptor heap) {
+  return once_per_file<heap_view>(heap, [&] { return std::make_shared<heap_view>(std::move(heap)); });
+}
+
 class transport final : private detail::event_source, public links::transport, private detail::descriptor_watcher {
  public:
   explicit transport(detail::scheduler& sched)
@@ -37,13 +53,16 @@ class transport final : private detail::event_source, public links::transport, p
     sched_.system().unwatch(alarm_.get());
   }
 
-  std::unique_ptr<links::link_offer> open() override;
+  std::unique_ptr<links::link_offer> open() override { return open_with(make_file("colane-rings", sizeof(outbound))); }
+  std::unique_ptr<links::link_offer> open_within_process() override { return open_with({}); }
 
   lane_hub& hub(priority lane) noexcept { return lane == priority::high ? high_ : normal_; }
   [[nodiscard]] const descriptor& file() const noexcept { return file_; }
   [[nodiscard]] const descriptor& alarm() const noexcept { return alarm_; }
 
  private:
+  std::unique_ptr<links::link_offer> open_with(descriptor rings);
+
   bool poll(priority lane) noexcept override { return hub(lane).poll(); }
   void arm() noexcept override { announce_sleep(true); }
   void disarm() noexcept override { announce_sleep(false); }
@@ -70,13 +89,14 @@ class transport final : private detail::event_source, public links::transport, p
 
 class pair final : public links::link_offer {
  public:
-  pair(transport& owner, unsigned doorbell_bit)
+  /// Without a file for its `rings`, it serves only within this process.
+  pair(transport& owner, descriptor rings, unsigned doorbell_bit)
       : owner_(owner),
-        file_(make_file("colane-rings", sizeof(outbound))),
-        own_mapping_(map_whole(file_, sizeof(outbound))),
+        file_(std::move(rings)),
+        own_mapping_(file_ ? map_whole(file_, sizeof(outbound)) : std::make_shared<mapping>(sizeof(outbound))),
         normal_(owner.hub(priority::normal), priority::normal, outbound_in(*own_mapping_), doorbell_bit),
         high_(owner.hub(priority::high), priority::high, outbound_in(*own_mapping_), doorbell_bit) {
-    if (!back(file_, 0, sizeof(outbound))) throw detail::os_error("allocating shared memory", errno);
+    if (file_ && !back(file_, 0, sizeof(outbound))) throw detail::os_error("allocating shared memory", errno);
   }
 
   pair(const pair&) = delete;
@@ -85,6 +105,11 @@ class pair final : public links::link_offer {
 
   [[nodiscard]] links::introduction introduce() const override {
     links::introduction mine{.details = {static_cast<std::byte>(high_.doorbell_bit())}};
+    if (!file_) {
+      mine.objects = std::make_shared<far_parts>(own_mapping_, neighbour_at(owner_.file(), owner_.alarm().duplicate()),
+                                                 view_of(links::shared_heap::share()));
+      return mine;
+    }
     mine.descriptors.resize(file_count);
     mine.descriptors[rings_file] = file_.duplicate();
     mine.descriptors[station_file] = owner_.file().duplicate();
@@ -95,16 +120,16 @@ class pair final : public links::link_offer {
 
   void join(links::introduction theirs) override {
     std::vector<descriptor>& files = theirs.descriptors;
-    if (theirs.details.size() != 1 || files.size() != file_count) {
+    if (theirs.details.size() != 1 || (!theirs.objects && files.size() != file_count)) {
       throw error(errc::refused, "the peer's shared memory could not be passed to this process");
     }
-    far_mapping_ = map_whole(files[rings_file], sizeof(outbound));
-    neighbour_ = once_per_file<neighbour>(files[station_file], [&] {
-      return std::make_shared<neighbour>(files[station_file], std::move(files[alarm_file]));
-    });
-    heap_ = once_per_file<heap_view>(files[heap_file],
-                                     [&] { return std::make_shared<heap_view>(std::move(files[heap_file])); });
-    const lane_link::far_end other{&outbound_in(*far_mapping_), neighbour_.get(), heap_.get(),
+    if (theirs.objects) {
+      far_ = *static_cast<const far_parts*>(theirs.objects.get());
+    } else {
+      far_ = {map_whole(files[rings_file], sizeof(outbound)),
+              neighbour_at(files[station_file], std::move(files[alarm_file])), view_of(std::move(files[heap_file]))};
+    }
+    const lane_link::far_end other{&outbound_in(*far_.rings), far_.rank.get(), far_.heap.get(),
                                    static_cast<unsigned>(theirs.details[0]) % lane_hub::doorbell_bits};
     for (const priority which : lanes) lane(which).join(other);
   }
@@ -122,7 +147,7 @@ class pair final : public links::link_offer {
   }
 
   [[nodiscard]] bool peer_is_mapping() const noexcept override {
-    return far_mapping_ && outbound_in(*far_mapping_).touches_peer.load() != 0;
+    return far_.rings && outbound_in(*far_.rings).touches_peer.load() != 0;
   }
 
  private:
@@ -131,19 +156,17 @@ class pair final : public links::link_offer {
   transport& owner_;
   descriptor file_;
   std::shared_ptr<mapping> own_mapping_;
-  std::shared_ptr<mapping> far_mapping_;
-  std::shared_ptr<neighbour> neighbour_;
-  std::shared_ptr<heap_view> heap_;
+  far_parts far_;
   lane_link normal_;
   lane_link high_;
 };
 
-std::unique_ptr<links::link_offer> transport::open() {
+std::unique_ptr<links::link_offer> transport::open_with(descriptor rings) {
   if (opened_ == 0) {
     sched_.system().watch(alarm_.get(), *this);
     sched_.add_source(*this);
   }
-  return std::make_unique<pair>(*this, static_cast<unsigned>(opened_++ % lane_hub::doorbell_bits));
+  return std::make_unique<pair>(*this, std::move(rings), static_cast<unsigned>(opened_++ % lane_hub::doorbell_bits));
 }
 
 }  // namespace

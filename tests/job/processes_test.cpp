@@ -262,3 +262,12 @@ TEST_CASE("a launcher's processes never become separate jobs") {
   require_success(child(rank + "=1 " + rest), "rank 1 of 2");
   require_success(first, "rank 0 of 2");
 }
+
+TEST_CASE("threads that all link at once do so within a low limit on open files") {
+  const auto crowd = [](const std::string& variables, const std::string& limit) {
+    return fmt::format("{} sh -c 'ulimit {}; exec {} crowd'", variables, limit, scenario);
+  };
+  require_success(child(crowd("COLANE_RANKS=32 COLANE_TRANSPORTS=shm", "-n 320")));
+  // These need 224 sockets, so the soft limit has to rise.
+  require_success(child(crowd("COLANE_RANKS=8 COLANE_TRANSPORTS=tcp", "-S -n 128")));
+}

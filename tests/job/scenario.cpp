@@ -106,6 +106,17 @@ task<> idle(team world) {
   co_await swap_with_all(world);
 }
 
+/// crowd: every rank links with every other at once. It takes its team by reference, as a program may.
+task<> crowd(const team& world) {
+  std::vector<task<colane::status>> exchanges;
+  std::vector<int> words(world.size(), -1);
+  for (int peer = 0; peer < world.size(); ++peer) exchanges.push_back(world.sendrecv(peer, world.rank(), words[peer]));
+  co_await colane::when_all(exchanges);
+  for (int peer = 0; peer < world.size(); ++peer) {
+    if (words[peer] != peer) throw std::runtime_error("wrong data");
+  }
+}
+
 /// steps LIBMPI STEP...: each step is `run`, or MPI's `init` or `finalize`.
 int take_steps() {
   void* const mpi = ::dlopen(arguments.at(1).c_str(), RTLD_NOW | RTLD_GLOBAL);
@@ -134,6 +145,7 @@ int main(int argc, char** argv) {
   }
   if (has("steps")) return take_steps();
   if (has("links")) return colane::run(links);
+  if (has("crowd")) return colane::run(crowd);
   if (has("hold")) return colane::run(hold);
   if (has("lose")) return colane::run(lose);
   if (has("chain")) return colane::run(chain);
