@@ -44,7 +44,7 @@ struct options {
   number size = number::by_default{-1};
   flag pin = flag::by_default{true};
   /// Bootstrap through the caller: copies every rank's `mine` into `all`, in rank order. All have the same size.
-  std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather;
+  std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather{};
   text rendezvous = text::by_default{};
   text key = text::by_default{};
   text job = text::by_default{};

@@ -51,6 +51,11 @@ class half {
   constexpr half(float value) noexcept : bits_(static_cast<std::uint16_t>(Format::narrow(value))) {}
   constexpr operator float() const noexcept { return Format::widen(bits_); }
 
+  constexpr half& operator+=(float other) noexcept { return *this = *this + other; }
+  constexpr half& operator-=(float other) noexcept { return *this = *this - other; }
+  constexpr half& operator*=(float other) noexcept { return *this = *this * other; }
+  constexpr half& operator/=(float other) noexcept { return *this = *this / other; }
+
   static constexpr half from_bits(std::uint16_t bits) noexcept { return std::bit_cast<half>(bits); }
   [[nodiscard]] constexpr std::uint16_t bits() const noexcept { return bits_; }
 

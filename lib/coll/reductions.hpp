@@ -109,9 +109,15 @@ bool displaces(const T& right, const T& left) {
 template <class T, class Op>
 void combine_with(std::byte* out, const std::byte* left, const std::byte* right, std::size_t size, void* callable) {
   const auto element_at = [](const std::byte* from) {
-    std::array<std::byte, sizeof(T)> raw;
-    std::memcpy(raw.data(), from, sizeof(T));
-    return std::bit_cast<T>(raw);
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      std::array<std::byte, sizeof(T)> raw;
+      std::memcpy(raw.data(), from, sizeof(T));
+      return std::bit_cast<T>(raw);
+    } else {
+      T pair;
+      std::memcpy(static_cast<void*>(&pair), from, sizeof(T));
+      return pair;
+    }
   };
   constexpr reduce_op op = op_of<std::remove_cvref_t<Op>>;
   for (std::size_t at = 0; at < size; at += sizeof(T)) {
@@ -143,8 +149,8 @@ inline constexpr coll::builtin<coll::reduce_op::bit_xor> bit_xor{};
 inline constexpr coll::builtin<coll::reduce_op::logical_and> logical_and{};
 inline constexpr coll::builtin<coll::reduce_op::logical_or> logical_or{};
 inline constexpr coll::builtin<coll::reduce_op::logical_xor> logical_xor{};
-/// For `located`, or any struct of a value and then an index: the least or greatest value, with the lowest index that
-/// has it. NaN wins.
+/// For `located`, or any pair or struct of a value and then an index: the least or greatest value, with the lowest
+/// index that has it. NaN wins.
 inline constexpr coll::builtin<coll::reduce_op::minloc> minloc{};
 inline constexpr coll::builtin<coll::reduce_op::maxloc> maxloc{};
 

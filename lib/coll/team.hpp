@@ -5,13 +5,30 @@
 #include <colane/coll/reductions.hpp>
 #include <colane/core/messenger.hpp>
 
-#include <initializer_list>
+#include <concepts>
 #include <utility>
 #include <vector>
 
 namespace colane {
 namespace coll {
 class team_state;
+
+/// A range of integers, or `{0, 2, 5}`, which g++ 12 could not compile inside a `co_await` as an `initializer_list`.
+class rank_list {
+ public:
+  template <std::integral... Rank>
+  rank_list(Rank... ranks) : listed_{static_cast<int>(ranks)...} {}  // NOLINT(*-explicit-*)
+  template <count_range Ranks>
+  rank_list(const Ranks& ranks) {  // NOLINT(*-explicit-*)
+    for (const auto rank : ranks) listed_.push_back(static_cast<int>(rank));
+  }
+
+  [[nodiscard]] const std::vector<int>& listed() const noexcept { return listed_; }
+
+ private:
+  std::vector<int> listed_;
+};
+
 }  // namespace coll
 
 /// An ordered set of ranks that exchange messages and run collectives. It is a cheap handle, for its rank's thread.
@@ -173,11 +190,8 @@ class team : public core::messenger {
   /// The team of the members that pass the same `color`, ordered by `key` and then by their rank here. All call it.
   task<team> split(int color, int key, const operation_options& options = {}) const;
   /// The team of these members, in this order. They alone call it, all with the same list.
-  template <coll::count_range Ranks = std::initializer_list<int>>
-  task<team> subteam(const Ranks& ranks, const operation_options& options = {}) const {
-    std::vector<int> listed;
-    for (const auto rank : ranks) listed.push_back(static_cast<int>(rank));
-    return subteam_of(std::move(listed), options);
+  task<team> subteam(const coll::rank_list& ranks, const operation_options& options = {}) const {
+    return subteam_of(ranks.listed(), options);
   }
 
   /// Gives every surviving member the AND of their flags, on a revoked team too and whoever dies meanwhile. A member

@@ -6,16 +6,23 @@
 #include <ranges>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 namespace colane::core {
 
+/// Whether its bytes are all there is to a `T`. That holds for a pair too, though its assignment is not called trivial.
+template <class T>
+inline constexpr bool plain_bytes = std::is_trivially_copyable_v<T>;
+template <class First, class Second>
+inline constexpr bool plain_bytes<std::pair<First, Second>> = plain_bytes<First> && plain_bytes<Second>;
+
 template <class Data>
 concept data_range = std::ranges::contiguous_range<Data> && std::ranges::sized_range<Data> &&
-                     std::is_trivially_copyable_v<std::ranges::range_value_t<Data>>;
+                     plain_bytes<std::ranges::range_value_t<Data>>;
 
 template <class Data>
 concept data_value =
-    !std::ranges::range<Data> && std::is_trivially_copyable_v<std::remove_cvref_t<Data>> &&
+    !std::ranges::range<Data> && plain_bytes<std::remove_cvref_t<Data>> &&
     !std::is_pointer_v<std::remove_cvref_t<Data>> && !std::is_null_pointer_v<std::remove_cvref_t<Data>>;
 
 /// Data that outlives the expression which names it: an lvalue, or a view such as `std::span`.

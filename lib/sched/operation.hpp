@@ -68,6 +68,24 @@ concept operation = requires(std::remove_reference_t<Op>& op, waiter& starter) {
   op.result();
 };
 
+/// Not an operation itself, but awaiting it means awaiting the one that it makes.
+template <class Source>
+concept operation_source = requires(Source& source) {
+  { source.as_operation() } -> operation;
+};
+
+template <class Work>
+concept awaitable = operation<Work> || operation_source<Work>;
+
+template <awaitable Work>
+decltype(auto) operation_for(Work&& work) {
+  if constexpr (operation<Work>) {
+    return std::forward<Work>(work);
+  } else {
+    return work.as_operation();
+  }
+}
+
 template <operation Op>
 using result_of = decltype(std::declval<Op&>().result());
 

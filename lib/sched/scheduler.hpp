@@ -99,12 +99,12 @@ class scheduler {
   }
 
   [[nodiscard]] bool turn_left() const noexcept { return turn_ > 0; }
-  void charge(std::size_t bytes = 0) noexcept {
+  void charge(std::size_t size = 0) noexcept {
     turn_ -= operation_cost;
-    charge_copy(bytes);
+    charge_copy(size);
   }
   /// For work inside an operation's `start`, whose starter charges for the operation itself.
-  void charge_copy(std::size_t bytes) noexcept { turn_ -= static_cast<std::int64_t>(bytes / bytes_per_nanosecond); }
+  void charge_copy(std::size_t size) noexcept { turn_ -= static_cast<std::int64_t>(size / bytes_per_nanosecond); }
 
   void end_turn() noexcept { turn_ = 0; }
 

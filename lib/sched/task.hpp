@@ -26,12 +26,6 @@ class holding : public list_hook {
   ~holding() = default;
 };
 
-/// Not an operation itself, but awaiting it means awaiting the one that it makes.
-template <class Source>
-concept operation_source = requires(Source& source) {
-  { source.as_operation() } -> operation;
-};
-
 /// The part of a task's promise that does not depend on its result. It is the waiter of all that the task awaits.
 class task_state : public waiter, public runnable {
  public:

@@ -40,6 +40,13 @@ detail::all_of_tuple<Ops...> when_all(Ops&&... ops) {
   return detail::all_of_tuple<Ops...>(std::in_place, std::forward<Ops>(ops)...);
 }
 
+/// The same, with an `event` among them.
+template <detail::awaitable... Works>
+  requires(detail::operation_source<Works> || ...)
+auto when_all(Works&&... works) {
+  return when_all(detail::operation_for(std::forward<Works>(works))...);
+}
+
 /// The same over a range: gives a vector of the results, or void. An lvalue range is borrowed, an rvalue owned.
 template <detail::operation_range Range>
 auto when_all(Range&& ops) {

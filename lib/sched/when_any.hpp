@@ -34,6 +34,13 @@ auto when_any(Ops&&... ops) {
   return detail::any_of<detail::child_tuple<Ops...>>(std::in_place, std::forward<Ops>(ops)...);
 }
 
+/// The same, with an `event` among them.
+template <detail::awaitable... Works>
+  requires(detail::operation_source<Works> || ...)
+auto when_any(Works&&... works) {
+  return when_any(detail::operation_for(std::forward<Works>(works))...);
+}
+
 /// The same over a range, which must not be empty: gives a vector of optionals.
 template <detail::operation_range Range>
 auto when_any(Range&& ops) {

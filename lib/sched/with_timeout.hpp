@@ -66,4 +66,10 @@ detail::time_limited<Op> with_timeout(Op&& op, std::chrono::duration<Rep, Period
   return {std::forward<Op>(op), detail::saturate(limit)};
 }
 
+/// The same for an `event`.
+template <detail::operation_source Source, class Rep, class Period>
+auto with_timeout(Source& source, std::chrono::duration<Rep, Period> limit) {
+  return with_timeout(source.as_operation(), limit);
+}
+
 }  // namespace colane

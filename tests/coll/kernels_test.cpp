@@ -170,6 +170,7 @@ TEST_CASE("float16 and bfloat16 convert exactly to float, and to the nearest fro
   CHECK(float16::from_bits(1) == 0x1p-24F);
   CHECK(float16(65519.0F) == 65504.0F);
   CHECK(float16(65520.0F) == infinity);
+  CHECK(((((float16(1.0F) += 4) -= 2) *= 3) /= 2) == 4.5F);
   CHECK(bfloat16(1.0F).bits() == 0x3f80);
   CHECK(bfloat16(std::numeric_limits<float>::max()) == infinity);
 }

@@ -311,6 +311,10 @@ TEST_CASE("reductions take half, complex, bool, located and very large elements"
     CHECK((halves.back() == 1.0F && brains.front() == 3.0F && turn == std::complex<double>(0, -1) && !agreed));
     CHECK((best.value == 2.0 && best.index == 98));
 
+    std::vector<std::pair<float, int>> pairs{{rank, world.rank()}, {-rank, world.rank()}};
+    co_await world.allreduce(pairs, maxloc);
+    CHECK((pairs[0] == std::pair(2.0F, 2) && pairs[1] == std::pair(0.0F, 0)));
+
     using histogram = std::array<int, 5000>;
     std::vector<histogram> histograms(4);
     histograms[3].back() = 1;

@@ -87,6 +87,8 @@ TEST_CASE("a subteam needs only its members, and keeps their order") {
     if (world.rank() == 0 || world.rank() == 3) co_return;
     const team few = co_await world.subteam(members);
     co_await check_members(few, members);
+    const team braced = co_await world.subteam({4, 1, 2});
+    co_await check_members(braced, members);
     const int from_rank = few.rank();
     if (from_rank != 0) co_await few.send(0, from_rank);
     for (int left = 2; from_rank == 0 && left > 0; --left) {

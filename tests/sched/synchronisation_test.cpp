@@ -38,6 +38,15 @@ TEST_CASE_METHOD(rank_fixture, "An event wakes all who wait, even if it is reset
   CHECK(failure_of(with_timeout(ready.wait(), 0s)) == std::nullopt);
 }
 
+TEST_CASE_METHOD(rank_fixture, "An event can be given to a combinator as it is") {
+  event ready;
+  CHECK(failure_of(with_timeout(ready, 1s)) == errc::timed_out);
+  CHECK_FALSE(std::get<0>(run(when_any(ready, sleep_for(1s)))).has_value());
+  ready.set();
+  CHECK(std::get<0>(run(when_any(ready, sleep_for(1s)))).has_value());
+  CHECK(failure_of(when_all(ready, yield())) == std::nullopt);
+}
+
 TEST_CASE_METHOD(rank_fixture, "Destroying an event fails those who wait for it") {
   auto doomed = std::make_unique<event>();
   root_task waiting(loop, doomed->wait());
