@@ -18,8 +18,9 @@ bool remote_service::on_request(kind what, std::uint64_t number, detail::const_b
              update(number, detail::load<wire::update_request>(payload.data()));
     case kind::leave:
     case kind::drop:
+      if (payload.size() != sizeof(std::int32_t)) return false;
       if (exposed_memory* const left = lane_.home.exposed().find(number)) {
-        left->on_left(lane_.world_rank, what == kind::drop);
+        left->on_left(lane_.world_rank, what == kind::drop ? detail::load<std::int32_t>(payload.data()) : no_peer);
       }
       return true;
     default: return what == kind::nudge;

@@ -17,8 +17,9 @@ class remote_access;
 class exposed_memory {
  public:
   [[nodiscard]] virtual detail::bytes memory() const noexcept = 0;
-  /// That rank will reach this memory no more. `dropped` says that it did not mean to stop.
-  virtual void on_left(int world_rank, bool dropped) noexcept = 0;
+  /// That rank will reach this memory no more. If it did not mean to stop, `culprit` is the rank whose loss made
+  /// it, or else itself; otherwise `no_peer`.
+  virtual void on_left(int world_rank, int culprit) noexcept = 0;
   /// The links to that rank are severed. Unless it is `gone`, it may still use what it has mapped.
   virtual void on_severed(int world_rank, bool gone) noexcept = 0;
   /// The endpoint is being destroyed.

@@ -42,8 +42,8 @@ enum class kind : std::uint8_t {
   update,  ///< exposed memory   | update_request
   answer,  ///< requests settled | what the oldest load or update found
   stored,  ///< requests settled
-  leave,   ///< exposed memory, which the sender has finished with
-  drop,    ///< exposed memory, which the sender has given up
+  leave,   ///< exposed memory   | int32, unused. The sender has finished with it.
+  drop,    ///< exposed memory   | int32: the rank to blame. The sender has given it up.
   nudge,   ///< Only wakes the receiver.
 };
 

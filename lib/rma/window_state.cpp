@@ -13,6 +13,14 @@ using std::to_string;
 /// Far more than any machine has, but not enough to overflow.
 constexpr std::size_t absurd_size = SIZE_MAX / 2;
 
+int rank_named_by(const std::exception_ptr& failure) noexcept {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const error& why) {
+    return why.peer();
+  }
+}
+
 }  // namespace
 
 std::exception_ptr closed_window() { return detail::make_failure(errc::invalid_argument, "the window is closed"); }
@@ -111,12 +119,15 @@ part* window_state::part_of(int world_rank) noexcept {
   return rank != no_peer ? &parts_[rank] : nullptr;
 }
 
-void window_state::on_left(int world_rank, bool dropped) noexcept {
+void window_state::on_left(int world_rank, int culprit) noexcept {
   part* const member = part_of(world_rank);
   if (member == nullptr) return;
   member->maps_ours = false;
-  const std::string text = "rank " + to_string(world_rank) + " gave up the window without closing it";
-  mark_left(*member, dropped ? detail::make_failure(errc::peer_failed, text, world_rank) : nullptr);
+  if (culprit == no_peer) return mark_left(*member, nullptr);
+  if (culprit == home_.rank()) culprit = world_rank;
+  const std::string why = culprit == world_rank ? "without closing it" : "after it lost rank " + to_string(culprit);
+  const std::string text = "rank " + to_string(world_rank) + " gave up the window " + why;
+  mark_left(*member, detail::make_failure(errc::peer_failed, text, culprit));
 }
 
 void window_state::on_severed(int world_rank, bool gone) noexcept {
@@ -144,10 +155,14 @@ void window_state::review() noexcept {
     stage_ = stage::told;
     // A revocation reaches the members by itself, and is the better explanation.
     const auto what = orderly_ || *revocation_ ? core::wire::kind::leave : core::wire::kind::drop;
+    // A survivor that unwinds drops its window, and the others must not take it for the one that died.
+    const std::exception_ptr& cause = (*team_)->first_death() ? (*team_)->first_death() : first_failure_;
+    const std::int32_t culprit = cause ? rank_named_by(cause) : home_.rank();
     for (part& each : parts_) {
       each.mapping.reset();
       if (&each == &parts_[rank_] || home_.has_lost(each.world_rank)) continue;
-      home_.peer_at(each.world_rank).lane(priority::high).writer.send_control(core::wire::label(what, each.number));
+      core::frame_writer& writer = home_.peer_at(each.world_rank).lane(priority::high).writer;
+      writer.send_control(core::wire::label(what, each.number), detail::bytes_of_value(culprit));
     }
   }
   if (stage_ == stage::told && staying_ == 0) release();

@@ -97,7 +97,7 @@ class window_state final : public core::exposed_memory, public std::enable_share
   /// This may delete the state.
   void access_ended() noexcept;
 
-  void on_left(int world_rank, bool dropped) noexcept override;
+  void on_left(int world_rank, int culprit) noexcept override;
   void on_severed(int world_rank, bool gone) noexcept override;
   void on_end() noexcept override;
 

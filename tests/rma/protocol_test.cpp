@@ -94,6 +94,23 @@ TEST_CASE("a merged send may hold the last handle of its team") {
   });
 }
 
+TEST_CASE("a survivor that drops its window is not taken for the rank that it has lost") {
+  sim::cluster({.ranks = 3, .network = sim::conditions{}}).run([](team world) -> task<> {
+    auto words = co_await make_window<word>(world, 1);
+    co_await sleep_for(1ms);
+    // Rank 0 can hear of an aborted link only from those who drop the window.
+    if (world.rank() == 1) {
+      world.abort(2);
+      words = {};
+    } else if (world.rank() == 0) {
+      const auto seen = co_await as_result(words.wait_until(0, 1));
+      CHECK(seen.error() == errc::peer_failed);
+      CHECK(seen.error().peer() == 2);
+    }
+    co_await sleep_for(1s);
+  });
+}
+
 TEST_CASE("outside a task, a new request says that it has no loop") {
   request outside;
   CHECK(outside.test());
