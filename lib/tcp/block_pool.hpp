@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <new>
 #include <utility>
 
 namespace colane::tcp {
@@ -22,8 +23,9 @@ struct block {
 /// One lane's spare blocks. A link holds a block only while bytes stand in it.
 class block_pool {
  public:
-  std::unique_ptr<block> take() {
-    return count_ > 0 ? std::move(spare_[--count_]) : std::make_unique_for_overwrite<block>();
+  /// Null if there is no memory.
+  std::unique_ptr<block> take() noexcept {
+    return count_ > 0 ? std::move(spare_[--count_]) : std::unique_ptr<block>(new (std::nothrow) block);
   }
 
   void give(std::unique_ptr<block> used) noexcept {

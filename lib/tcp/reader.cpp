@@ -23,6 +23,7 @@ bool is_valid(links::frame_header header) {
 
 reader::reading reader::read_from(int socket) noexcept {
   if (!block_) block_ = pool_.take();
+  if (!block_) return {.emptied = true, .ended = true, .cause = ENOMEM};
   std::byte* const start = block_->bytes.data();
   if (begin_ > 0) {
     end_ -= begin_;

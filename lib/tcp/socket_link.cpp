@@ -3,6 +3,7 @@
 #include <colane/tcp/socket_link.hpp>
 
 #include <algorithm>
+#include <cerrno>
 #include <system_error>
 #include <utility>
 
@@ -102,15 +103,21 @@ void socket_link::retire_if_idle() noexcept {
 
 std::byte* socket_link::reserve(std::size_t size) noexcept {
   std::byte* const room = state_ == state::open ? writer_.reserve(size) : nullptr;
-  room_owed_ |= room == nullptr;
+  if (room == nullptr) found_full();
   return room;
 }
 
 links::posted socket_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
   const links::posted taken =
       state_ == state::open ? writer_.post(label, payload, granule, owner_.longest_batch()) : links::posted{};
-  room_owed_ |= taken.size == 0;
+  if (taken.size == 0) found_full();
   return taken;
+}
+
+void socket_link::found_full() noexcept {
+  room_owed_ = true;
+  // An empty writer lacks nothing but a block.
+  if (state_ == state::open && writer_.empty()) pair_.lane_failed(describe(ENOMEM));
 }
 
 void socket_link::flush() noexcept {
@@ -124,6 +131,7 @@ links::ticket socket_link::finish() noexcept {
   if (state_ != state::open || writer_.queued() == 0) return 0;
   if (writer_.queued() == finished_at_) return finished_at_;
   finished_at_ = writer_.ask_for_acknowledgement();
+  if (finished_at_ == 0) found_full();
   if (held_from_ == 0) held_from_ = finished_at_;
   finish_pause_ = first_finish_pause;
   return finished_at_;

@@ -57,6 +57,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   void ready(detail::direction way) noexcept override;
   void expired() noexcept override;
 
+  void found_full() noexcept;
   bool push() noexcept;
   void send() noexcept;
   void settle() noexcept;

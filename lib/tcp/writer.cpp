@@ -15,7 +15,7 @@ constexpr std::size_t last_start_piece = std::tuple_size_v<decltype(block::piece
 }  // namespace
 
 std::byte* writer::reserve(std::size_t size) noexcept {
-  return header_bytes + size <= room(batch_bytes) ? next_header() + header_bytes : nullptr;
+  return header_bytes + size <= room(batch_bytes) && take_block() ? next_header() + header_bytes : nullptr;
 }
 
 links::ticket writer::commit(links::frame_header header) noexcept {
@@ -26,7 +26,7 @@ links::ticket writer::commit(links::frame_header header) noexcept {
 links::posted writer::post(std::uint64_t label, links::const_bytes payload, std::size_t granule,
                            std::size_t longest_batch) noexcept {
   const std::size_t left = room(payload.size() < worth_a_piece ? batch_bytes : longest_batch);
-  if (left < header_bytes + std::min(payload.size(), 2 * worth_a_piece)) return {};
+  if (left < header_bytes + std::min(payload.size(), 2 * worth_a_piece) || !take_block()) return {};
   std::size_t size = payload.size();
   // Where the granule allows it, the next frame starts on a cache line if this one did.
   if (const std::size_t fits = left - header_bytes; size > fits) {
@@ -41,7 +41,7 @@ links::posted writer::post(std::uint64_t label, links::const_bytes payload, std:
   return {size, queued_, false};
 }
 
-links::ticket writer::ask_for_acknowledgement() noexcept { return commit(acknowledge_now); }
+links::ticket writer::ask_for_acknowledgement() noexcept { return take_block() ? commit(acknowledge_now) : 0; }
 
 int writer::send_to(int socket) noexcept {
   constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
@@ -63,10 +63,12 @@ std::size_t writer::room(std::size_t longest_batch) const noexcept {
   return batch_ < longest_batch && end_piece_ <= last_start_piece ? std::min(longest_batch - batch_, batch_bytes) : 0;
 }
 
-std::byte* writer::next_header() noexcept {
+bool writer::take_block() noexcept {
   if (!block_) block_ = pool_.take();
-  return block_->bytes.data() + own_;
+  return block_ != nullptr;
 }
+
+std::byte* writer::next_header() noexcept { return block_->bytes.data() + own_; }
 
 void writer::append_own(links::frame_header header, std::size_t payload) noexcept {
   std::byte* const start = next_header();

@@ -14,12 +14,12 @@ class writer {
  public:
   explicit writer(block_pool& pool) noexcept : pool_(pool) {}
 
-  /// Null if the batch is full.
+  /// Null if the batch is full, or if it is empty and there is no memory for one.
   std::byte* reserve(std::size_t size) noexcept;
   links::ticket commit(links::frame_header header) noexcept;
   links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule,
                      std::size_t longest_batch) noexcept;
-  /// Adds `acknowledge_now`. A full batch has room for it, once.
+  /// Adds `acknowledge_now`. A full batch has room for it, once. 0 if there is no memory.
   links::ticket ask_for_acknowledgement() noexcept;
 
   /// Makes one system call. Returns 0, even if the socket took only a part or nothing, or else an `errno`.
@@ -33,6 +33,7 @@ class writer {
 
  private:
   [[nodiscard]] std::size_t room(std::size_t longest_batch) const noexcept;
+  bool take_block() noexcept;
   std::byte* next_header() noexcept;
   void append_own(links::frame_header header, std::size_t payload) noexcept;
   void append(const std::byte* from, std::size_t size) noexcept;
