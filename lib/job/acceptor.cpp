@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr auto handshake_time = 10s;
 constexpr auto time_before_making_way = 1s;
+constexpr auto time_to_find_a_descriptor = 10s;
 constexpr std::size_t max_newcomers = 1024;
 constexpr std::size_t max_first_parcel = 1 << 16;
 constexpr std::size_t max_strangers_parcel = 256;
@@ -31,12 +32,22 @@ void acceptor::accept_from(watched_socket& listening) {
     if (newcomers_.size() >= max_newcomers) return make_room(listening);
     detail::descriptor socket(::accept4(listening.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket && errno != EAGAIN && errno != ECONNABORTED) {
-      log_refusal("somebody", "for now, since accept failed: " + describe_end(errno));
-      return make_room(listening);
+      if (!failing_since_) log_refusal("somebody", "for now, since accept failed: " + describe_end(errno));
+      failing_since_ = failing_since_.value_or(clock::now());
+      const bool hopeless = !strangers_time_ && clock::now() - *failing_since_ > time_to_find_a_descriptor;
+      return hopeless ? stop_listening() : make_room(listening);
     }
+    failing_since_.reset();
     accept_from(listening);
     if (socket) examine(std::move(socket));
   });
+}
+
+// A rank waits for a handshake without limit, since this process may be stopped. So it has to be told.
+void acceptor::stop_listening() {
+  detail::log("this process cannot accept its peers, and stops listening for them (see ulimit -n)");
+  paused_.clear();
+  listening_.clear();
 }
 
 void acceptor::make_room(watched_socket& listening) {

@@ -19,6 +19,8 @@ class acceptor {
 
   /// Accepts from one more listening socket.
   void add(detail::descriptor listening);
+  /// False once it has given up, after 10 s without a descriptor. A door for strangers never does.
+  [[nodiscard]] bool listens() const noexcept { return !listening_.empty(); }
   /// Tells the log that a connection was refused, but ever more seldom.
   void log_refusal(const std::string& who, const std::string& why);
 
@@ -35,6 +37,7 @@ class acceptor {
   void examine(detail::descriptor socket);
   void admit(place who, parcel first);
   void refuse(place who, const std::string& why);
+  void stop_listening();
   void make_room(watched_socket& listening);
 
   service& loop_;
@@ -45,6 +48,7 @@ class acceptor {
   std::list<newcomer> newcomers_;
   std::vector<watched_socket*> paused_;
   alarm resume_;
+  std::optional<clock::time_point> failing_since_;
   std::uint64_t refusals_ = 0;
 };
 

@@ -106,6 +106,10 @@ class host final : public rendezvous {
       failure_ = never_arrived(missing(), size(), place_.name());
       return;
     }
+    if (door_ && !door_->listens()) {
+      failure_.emplace(errc::limit_exceeded, "rank 0 cannot accept all of the job's processes (see ulimit -n)", 0);
+      return;
+    }
     if (auto listening = place_.widen()) door_->add(std::move(*listening));
     wait(look_interval);
   }
@@ -228,8 +232,9 @@ class visitor final : public rendezvous {
     }
     line_ = std::move(result->line);
     if (line_) return true;
-    if (result->refusal && (!place_.may_be_stale() || result->refusal == verdict::wrong_key)) {
-      throw error(errc::refused, fmt::format("cannot join the job at {}: tried {}", place_.name(), result->tried));
+    if (result->our_fault || (result->refusal && (!place_.may_be_stale() || result->refusal == verdict::wrong_key))) {
+      throw error(result->our_fault ? errc::limit_exceeded : errc::refused,
+                  fmt::format("cannot join the job at {}: tried {}", place_.name(), result->tried));
     }
     obstacle_ = "tried " + result->tried;
     return false;

@@ -1,4 +1,5 @@
 // The only unit of the control plane that sees Asio.
+#include <colane/base/error.hpp>
 #include <colane/base/fork_guard.hpp>
 #include <colane/job/service.hpp>
 
@@ -14,7 +15,15 @@ struct service::state {
   asio::io_context context{1};
 };
 
-service::service() : state_(std::make_unique<state>()) {}
+service::service() : state_(std::make_unique<state>()) {
+  // Asio opens its descriptors on first use. On the service thread, nobody could be told that there are none.
+  try {
+    const asio::steady_timer first_use(state_->context);
+  } catch (const std::system_error& failure) {
+    throw detail::os_error("starting the service thread", failure.code().value());
+  }
+}
+
 service::~service() = default;
 
 void service::run() {

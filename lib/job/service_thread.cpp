@@ -1,3 +1,4 @@
+#include <colane/base/error.hpp>
 #include <colane/base/log.hpp>
 #include <colane/job/service_thread.hpp>
 #include <colane/sched/topology.hpp>
@@ -5,6 +6,8 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstdlib>
+#include <new>
 
 namespace colane::job {
 namespace {
@@ -21,13 +24,17 @@ struct signal_block {
 
 }  // namespace
 
-std::thread start_service_thread(service& loop, std::string owner) {
+std::thread start_service_thread(service& loop, std::string owner) try {
   const signal_block inherited;
   std::thread started([&loop, owner = std::move(owner)] {
     ::pthread_setname_np(::pthread_self(), "colane-service");
     for (;;) {
       try {
         return loop.run();
+      } catch (const std::bad_alloc&) {
+        // A step of linking or of liveness is lost, and ranks here and elsewhere would wait for it for ever.
+        detail::log("the service thread has no memory left, so this process ends");
+        std::_Exit(1);
       } catch (const std::exception& failure) {
         detail::log("the service thread of " + owner + ": " + failure.what());
       }
@@ -35,6 +42,8 @@ std::thread start_service_thread(service& loop, std::string owner) {
   });
   detail::topology::get().unpin(started);
   return started;
+} catch (const std::system_error& failure) {
+  throw error(errc::limit_exceeded, std::string("starting the service thread: ") + failure.what());
 }
 
 }  // namespace colane::job
