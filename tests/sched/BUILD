@@ -20,7 +20,10 @@ colane_test(
         "synchronisation_test.cpp",
         "system_test.cpp",
     ],
-    deps = [":fixture"],
+    deps = [
+        ":fixture",
+        "//tests/support:system_calls",
+    ],
 )
 
 # The sanitizers bring their own operator new, and ASan turns the frame pool off.

@@ -3,11 +3,9 @@
 #include <colane/sched/topology.hpp>
 
 #include "tests/sched/fixture.hpp"
+#include "tests/support/system_calls.hpp"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -61,15 +59,6 @@ bool sleep_until_true(detail::reactor& system, Done done) {
   const auto deadline = steady_clock::now() + 10s;
   while (!done() && steady_clock::now() < deadline) system.sleep_until(deadline);
   return done();
-}
-
-/// From now on, in this thread, system call `number` gets `verdict`.
-bool filter_system_call(unsigned number, unsigned verdict) {
-  std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                                    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-                                    BPF_STMT(BPF_RET | BPF_K, verdict), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
-  const sock_fprog program{rules.size(), rules.data()};
-  return ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
 int allowed_cpus() {

@@ -18,3 +18,10 @@ colane_library(
     visibility = ["//tests:__subpackages__"],
     deps = ["//lib/base"],
 )
+
+colane_library(
+    name = "system_calls",
+    testonly = True,
+    hdrs = ["system_calls.hpp"],
+    visibility = ["//tests:__subpackages__"],
+)
