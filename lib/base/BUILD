@@ -18,3 +18,8 @@ colane_library(
         "@system//:fmt",
     ],
 )
+
+exports_files(
+    glob(["*.cpp"]),
+    visibility = ["//tests/fuzz:__pkg__"],
+)

@@ -18,3 +18,8 @@ colane_library(
         "//lib/sched",
     ],
 )
+
+exports_files(
+    glob(["*.cpp"]),
+    visibility = ["//tests/fuzz:__pkg__"],
+)

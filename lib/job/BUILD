@@ -71,3 +71,8 @@ colane_library(
         "//lib/base",
     ],
 )
+
+exports_files(
+    glob(["*.cpp"]),
+    visibility = ["//tests/fuzz:__pkg__"],
+)

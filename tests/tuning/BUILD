@@ -28,3 +28,5 @@ colane_test(
     ],
     deps = [":cases"],
 )
+
+exports_files(["version_1.conf"])

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <colane/base/error.hpp>
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+namespace colane::fuzz {
+
+using input = FuzzedDataProvider;
+
+/// An untrusted endpoint is fed frames, while it sends, receives and cancels.
+void wire(input& data);
+/// One end of a handshake hears a garbled other end, and then a garbled proposal.
+void handshake(input& data);
+/// The input is a config file, and then the value of COLANE_TUNE.
+void tuning(input& data);
+
+inline void require(bool holds, const char* otherwise) {
+  if (!holds) detail::abort_with(otherwise);
+}
+
+}  // namespace colane::fuzz
