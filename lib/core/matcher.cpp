@@ -29,7 +29,10 @@ void matcher::cancel(receive_operation& receive) noexcept {
 [[gnu::noinline]] bool matcher::settle_at_once(receive_operation& receive) noexcept {
   if (unmatched_message* const message = unmatched_.find(receive.key)) {
     if (receive.order == 0) receive.order = posted_.next_order();
-    if (message->transfer) {
+    if (message->transfer && home_.has_lost(message->head.label.source)) {
+      // Its payload will never come. It kept its place, so that no later message would be taken for it.
+      receive.fail(home_.loss_of(message->head.label.source));
+    } else if (message->transfer) {
       message->came_by->downloads.accept(receive, message->head, *message->transfer);
     } else {
       deliver(receive, message->head, message->data());
@@ -81,9 +84,7 @@ void matcher::discard(unmatched_message& message) noexcept {
 
 void matcher::discard_doomed() noexcept {
   for (unmatched_message* message : unmatched_.all()) {
-    const envelope& label = message->head.label;
-    const bool unobtainable = message->transfer && home_.has_lost(label.source);
-    if (unobtainable || home_.groups().has_ended(label.space)) discard(*message);
+    if (home_.groups().has_ended(message->head.label.space)) discard(*message);
   }
 }
 
