@@ -1,5 +1,6 @@
 #include <colane/core/bulk_receiver.hpp>
 #include <colane/core/endpoint.hpp>
+#include <colane/core/group_table.hpp>
 #include <colane/core/lane_end.hpp>
 #include <colane/core/matcher.hpp>
 
@@ -47,6 +48,15 @@ void bulk_receiver::on_withdraw(std::uint64_t transfer) noexcept {
   receive_operation& receive = *found->second.receive;
   downloads_.erase(found);
   lane_.home.matching().repost(receive);
+}
+
+void bulk_receiver::on_revoked(std::uint64_t transfer, space_id space) noexcept {
+  if (lane_.home.groups().has_ended(space)) return on_withdraw(transfer);
+  revoked_.emplace_back(transfer, space);
+}
+
+void bulk_receiver::withdraw_revoked() noexcept {
+  for (const auto& [transfer, space] : std::exchange(revoked_, {})) on_revoked(transfer, space);
 }
 
 std::byte* bulk_receiver::destination_of(std::uint64_t transfer, std::size_t size) noexcept {

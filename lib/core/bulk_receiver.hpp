@@ -10,6 +10,8 @@
 #include <cstdint>
 #include <exception>
 #include <unordered_map>
+#include <utility>
+#include <vector>
 
 namespace colane::core {
 
@@ -30,6 +32,10 @@ class bulk_receiver {
   void accept(receive_operation& receive, const message_head& head, std::uint64_t transfer) noexcept;
 
   void on_withdraw(std::uint64_t transfer) noexcept;
+  /// A `withdraw` that names a space, which is revoked at the sender. It takes effect only once that is revoked here
+  /// too: until then, a receive would take the sender's next message for this one.
+  void on_revoked(std::uint64_t transfer, space_id space) noexcept;
+  void withdraw_revoked() noexcept;
   std::byte* destination_of(std::uint64_t transfer, std::size_t size) noexcept;
   void on_data(std::uint64_t transfer, detail::const_bytes piece) noexcept;
   void on_written(std::uint64_t transfer, std::uint64_t size) noexcept;
@@ -64,6 +70,7 @@ class bulk_receiver {
   std::unordered_map<std::uint64_t, unmatched_message*> parked_;
   std::unordered_map<std::uint64_t, download> downloads_;
   detail::intrusive_list<download> pulling_;
+  std::vector<std::pair<std::uint64_t, space_id>> revoked_;
 };
 
 }  // namespace colane::core

@@ -137,6 +137,9 @@ void lane_end::on_announcement(links::frame_header header, const wire::announcem
   const std::uint64_t argument = wire::argument_of(header);
   if (wire::is_one_sided(wire::kind_of(header)) && home.limits().trusted) return one_sided().on_frame(header, payload);
   sched.charge();
+  if (wire::kind_of(header) == kind::withdraw && header.size() == sizeof(space_id) && home.limits().trusted) {
+    return downloads.on_revoked(argument, load<space_id>(payload));
+  }
   if (control_size(wire::kind_of(header)) != header.size()) return reject("it sent a malformed frame");
   switch (wire::kind_of(header)) {
     case kind::accept: return sends.on_accept(argument, load<wire::acceptance>(payload));

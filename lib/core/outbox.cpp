@@ -1,4 +1,5 @@
 #include <colane/core/endpoint.hpp>
+#include <colane/core/group_table.hpp>
 #include <colane/core/lane_end.hpp>
 #include <colane/core/outbox.hpp>
 
@@ -107,7 +108,10 @@ void outbox::abandon(send_operation& send, const std::exception_ptr& failure) no
   if (send.stage_ == send_operation::stage::committed) return;
   const std::uint64_t transfer = transfer_of(send.number_);
   if (&send == offered_ || announced_.erase(transfer) != 0) {
-    lane_.writer.send_control(wire::label(wire::kind::withdraw, transfer));
+    const space_id space = send.space();
+    const bool revoked = lane_.home.limits().trusted && lane_.home.groups().has_ended(space);
+    lane_.writer.send_control(wire::label(wire::kind::withdraw, transfer),
+                              revoked ? detail::bytes_of_value(space) : detail::const_bytes());
   }
   if (&send == offered_) offered_ = nullptr;
   leave_line(send);

@@ -101,7 +101,10 @@ void peer::pass_on(detail::const_bytes notice) noexcept {
 
 void peer::fail_doomed() noexcept {
   const std::exception_ptr loss = home_.has_lost(world_rank_) ? home_.loss_of(world_rank_) : nullptr;
-  for (const priority which : lanes) lane(which).sends.fail_doomed(loss);
+  for (const priority which : lanes) {
+    lane(which).sends.fail_doomed(loss);
+    lane(which).downloads.withdraw_revoked();
+  }
 }
 
 void peer::wind_up() noexcept {
