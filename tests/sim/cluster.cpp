@@ -6,7 +6,9 @@
 #include "tests/sim/connector.hpp"
 #include "tests/sim/processor.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <numeric>
 
 namespace colane::sim {
@@ -69,6 +71,7 @@ class cluster::node final : private detail::waiter {
       if (peer != rank_) endpoint_->on_lost(peer, error(errc::peer_failed, "the simulation is over", peer));
     }
     beginning_.unlink();
+    actions_.clear();
     cancelled = true;
     if (busy_) life_->cancel();
     for (int steps = 0; busy_ && steps < 1'000'000; ++steps) {
@@ -78,6 +81,12 @@ class cluster::node final : private detail::waiter {
     }
     if (!busy_) dismantle();
     return !busy_;
+  }
+
+  [[nodiscard]] bool busy() const { return busy_; }
+
+  void after_steps(std::uint64_t count, std::function<void()> action) {
+    actions_.emplace(steps_ + count, std::move(action));
   }
 
   processor cpu;
@@ -99,8 +108,18 @@ class cluster::node final : private detail::waiter {
   void begin() noexcept { busy_ = life_->start(*this) == detail::progress::pending; }
   void finished(detail::progress /*outcome*/, detail::urgency /*when*/) noexcept override { busy_ = false; }
 
+  [[nodiscard]] bool action_due() const { return !actions_.empty() && actions_.begin()->first <= steps_; }
+  void act() noexcept {
+    while (action_due()) actions_.extract(actions_.begin()).mapped()();
+  }
+
   void after_step() {
     wires.check_after_step();
+    ++steps_;
+    if (action_due()) {
+      sched->schedule(acting_, priority::high);
+      cpu.wake();
+    }
     uncaught = sched->take_failure();
     if (!uncaught && (busy_ || beginning_.linked())) return;
     try {
@@ -125,6 +144,9 @@ class cluster::node final : private detail::waiter {
   std::optional<core::endpoint> endpoint_;
   std::optional<task<>> life_;
   detail::member_step<node, &node::begin> beginning_{*this};
+  std::uint64_t steps_ = 0;
+  std::multimap<std::uint64_t, std::function<void()>> actions_;
+  detail::member_step<node, &node::act> acting_{*this};
 };
 
 cluster::cluster(setup job)
@@ -138,7 +160,11 @@ cluster::cluster(setup job)
   }
 }
 
-cluster::~cluster() = default;
+cluster::~cluster() {
+  // Destroying a pending operation is an error of its own, which would hide the one that the run has thrown.
+  if (std::none_of(nodes_.begin(), nodes_.end(), [](const auto& each) { return each->busy(); })) return;
+  for (auto& each : nodes_) static_cast<void>(each.release());
+}
 
 void cluster::kill(int rank, nanoseconds when) {
   time_.at(time_point(when), [&victim = node_of(rank)] { victim.end(node::fate::killed); });
@@ -146,6 +172,10 @@ void cluster::kill(int rank, nanoseconds when) {
 
 void cluster::freeze(int rank, nanoseconds when, nanoseconds duration) {
   time_.at(time_point(when), [&victim = node_of(rank), duration] { victim.cpu.occupy(duration); });
+}
+
+void cluster::after_steps(int rank, std::uint64_t count, std::function<void()> action) {
+  node_of(rank).after_steps(count, std::move(action));
 }
 
 bool cluster::killed(int rank) const { return node_of(rank).state == node::fate::killed; }
@@ -163,21 +193,14 @@ std::vector<std::exception_ptr> cluster::try_run(const program& main) {
   for (const auto& each : nodes_) each->start(main, places);
   std::string trouble = simulate();
   std::vector<std::exception_ptr> uncaught;
-  bool stuck = false;
   for (const auto& each : nodes_) each->end(node::fate::killed);
   for (const auto& each : nodes_) {
     uncaught.push_back(each->uncaught);
     if (each->bury()) continue;
-    stuck = true;
     if (trouble.empty()) trouble = "killed rank " + std::to_string(uncaught.size() - 1) + " ignores being cancelled";
   }
   if (trouble.empty()) return uncaught;
-  trouble = report(trouble);
-  if (stuck) {
-    // Destroying a pending operation is an error of its own, which would hide this one.
-    for (auto& each : nodes_) static_cast<void>(each.release());
-  }
-  throw failure(trouble);
+  throw failure(report(trouble));
 }
 
 std::string cluster::simulate() {

@@ -62,6 +62,8 @@ class cluster {
   void kill(int rank, nanoseconds when = {});
   /// Like SIGSTOP, and SIGCONT after `duration`.
   void freeze(int rank, nanoseconds when, nanoseconds duration);
+  /// Once `rank` has taken `count` more steps, it runs `action` in a high step. A rank that ends first never does.
+  void after_steps(int rank, std::uint64_t count, std::function<void()> action);
 
   /// Runs `main` on every rank, and then closes the rank's endpoint. Throws `failure` for a deadlock, a broken contract
   /// of a link or connector, and the first error that a rank does not catch.

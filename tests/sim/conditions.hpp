@@ -32,6 +32,10 @@ struct conditions {
   bool hangs_up = false;
   /// Link set-up first joins a pair that the peer cannot join.
   bool false_starts = false;
+  /// Whether each delay on a link is drawn from half of `delay` to one and a half.
+  bool jitters = true;
+  /// Whether ranks hear that one they have no link to has finished. In a large job, that is most of the events.
+  bool tells_strangers = true;
 
   static conditions drawn_from(std::uint64_t seed);
   [[nodiscard]] bool tells_of_loss() const { return hangs_up || tickets || borrows; }

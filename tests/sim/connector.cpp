@@ -85,7 +85,7 @@ void connector::leave(bool died) {
   core_ = nullptr;
   heard_.clear();
   for (int peer = 0; peer < static_cast<int>(everyone_.size()); ++peer) {
-    if (!died && linked_with(peer)) continue;
+    if (!died && (linked_with(peer) || !network_.tells_strangers)) continue;
     tell(peer, [from = rank_, died](connector& hearer) {
       hearer.handshakes_[from].lost = true;
       const std::string text = "rank " + std::to_string(from) + (died ? " has died" : " has finished");

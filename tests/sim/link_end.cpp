@@ -287,6 +287,10 @@ void link_end::sever(bool tell_peer) {
 void link_end::die() {
   release();
   stop_sending(network().tells_of_loss());
+  // No connector reports the loss of a loopback, and what waits on it must end when the rank is unwound.
+  if (other_ == this && listener_ != nullptr && !severed_) {
+    tell([](links::link_listener& core) { core.on_broken("the simulated rank has died"); });
+  }
 }
 
 }  // namespace colane::sim

@@ -69,7 +69,9 @@ class link_end final : public links::link {
   [[nodiscard]] const conditions& network() const { return home_.network_; }
   [[nodiscard]] bool open() const { return !severed_ && !broken_ && !home_.dead_; }
   [[nodiscard]] std::size_t window() const { return network().capacity / 2; }
-  nanoseconds delay() { return home_.time_.random.around(network().delay[lane_]); }
+  nanoseconds delay() {
+    return network().jitters ? home_.time_.random.around(network().delay[lane_]) : network().delay[lane_];
+  }
   std::byte* address_of(links::remote_key memory, std::size_t size);
   bool has_room(std::size_t size);
   links::ticket queue(parcel next);
