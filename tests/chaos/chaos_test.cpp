@@ -1,0 +1,73 @@
+#include "tests/chaos/chaos.hpp"
+
+#include "tests/sim/cluster.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <iostream>
+
+namespace colane::chaos {
+namespace {
+
+constexpr std::uint64_t usual_seeds = 300;
+
+TEST_CASE("random programs keep every promise through cancellations and deaths", "[seeds]") {
+  const std::vector<std::uint64_t> seeds = sim::seeds(usual_seeds);
+  tally seen;
+  for (const std::uint64_t seed : seeds) {
+    INFO("replay with SIM_SEEDS=" << seed);  // shown on a crash too
+    const std::string trouble = play(seed, seen);
+    if (trouble.empty()) continue;
+    std::cout << trouble << '\n';
+    FAIL_CHECK("seed " << seed << " failed");
+  }
+  for (const auto& [what, count] : seen) std::cout << what << ": " << count << '\n';
+  if (seeds.size() < usual_seeds) return;
+  for (const char* what : {"received", "collective", "made a team", "closed a window", "shrank", "cancelled, revoking",
+                           "cancelled, to be tried again", "succeeded though cancelled", "killed at work",
+                           "killed in agree", "killed in shrink", "its host died"}) {
+    CAPTURE(what);
+    CHECK(seen[what] > 0);
+  }
+}
+
+TEST_CASE("a seed gives the same run again") {
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+    tally first;
+    tally second;
+    play(seed, first);
+    play(seed, second);
+    CHECK(first == second);
+  }
+}
+
+cost measured(int ranks, int hosts) {
+  const cost found = measure(ranks, hosts);
+  std::cout << ranks << " ranks on " << hosts << " hosts: " << found.links << " links, at most " << found.most_links
+            << " a rank; " << found.frames << " frames; " << found.hops << " hops; " << found.bytes_per_rank
+            << " bytes a rank\n";
+  CHECK(found.links_at_start == 0);
+  CHECK(found.links < 2U * ranks);
+  CHECK(found.frames < 3U * ranks);
+  CHECK(found.most_links < 64);
+  return found;
+}
+
+void check_growth(const cost& small, const cost& large, std::size_t more_ranks) {
+  CHECK(large.hops <= small.hops + 4);
+  // A rank keeps a few words for each other rank.
+  CHECK(large.bytes_per_rank <= small.bytes_per_rank + 96 * more_ranks);
+}
+
+TEST_CASE("links, frames, hops and memory grow slowly from 64 to 512 ranks", "[scale]") {
+  const cost small = measured(64, 8);
+  check_growth(small, measured(512, 16), 512 - 64);
+}
+
+TEST_CASE("links, frames, hops and memory grow slowly from 512 to 4,096 ranks", "[.][largest]") {
+  const cost small = measured(512, 16);
+  check_growth(small, measured(4096, 64), 4096 - 512);
+}
+
+}  // namespace
+}  // namespace colane::chaos

@@ -1,0 +1,158 @@
+// Collectives, on the crew and on teams made from it.
+#include <colane/coll/algorithm.hpp>
+#include <colane/coll/team_state.hpp>
+
+#include "tests/chaos/player.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace colane::chaos {
+namespace {
+
+using enum coll::collective;
+
+/// One call, in which member `m` contributes `content(topic, m, ...)`.
+struct rite {
+  coll::collective kind;
+  std::size_t block;
+  int root;
+  std::uint64_t topic;
+  operation_options options;
+
+  [[nodiscard]] word sum_below(int members, std::size_t index) const {
+    word total = 0;
+    for (int member = 0; member < members; ++member) total += content(topic, member, index);
+    return total;
+  }
+
+  [[nodiscard]] word expected(const team& members, std::size_t index) const {
+    const std::size_t own = static_cast<std::size_t>(members.rank()) * block;
+    const auto author = static_cast<int>(index / block);
+    switch (kind) {
+      case broadcast: return content(topic, root, index);
+      case scan: return sum_below(members.rank() + 1, index);
+      case exscan: return sum_below(members.rank(), index);
+      case reduce_scatter: return sum_below(members.size(), own + index);
+      case scatter: return content(topic, root, own + index);
+      case gather:
+      case allgather: return content(topic, author, index % block);
+      case alltoall: return content(topic, author, own + index % block);
+      default: return sum_below(members.size(), index);
+    }
+  }
+};
+
+task<> call_on(const team& members, const rite& call, std::span<word> in, std::span<word> out) {
+  switch (call.kind) {
+    case broadcast: co_await members.broadcast(out, call.root, call.options); break;
+    case reduce: co_await members.reduce(in, out, sum, call.root, call.options); break;
+    case allreduce: co_await members.allreduce(in, out, sum, call.options); break;
+    case scan: co_await members.scan(in, out, sum, call.options); break;
+    case exscan: co_await members.exscan(in, out, sum, call.options); break;
+    case reduce_scatter: co_await members.reduce_scatter(in, out, sum, call.options); break;
+    case gather: co_await members.gather(in, out, call.root, call.options); break;
+    case scatter: co_await members.scatter(in, out, call.root, call.options); break;
+    case allgather: co_await members.allgather(in, out, call.options); break;
+    case alltoall: co_await members.alltoall(in, out, call.options); break;
+    default: co_await members.barrier(call.options);
+  }
+}
+
+task<> perform(player& self, team members, rite call) {
+  const coll::collective kind = call.kind;
+  const std::size_t whole = call.block * static_cast<std::size_t>(members.size());
+  const lease in(self, kind == scatter || kind == reduce_scatter || kind == alltoall ? whole : call.block);
+  const lease room(self, kind == gather || kind == allgather || kind == alltoall ? whole : call.block);
+  in.fill(call.topic, members.rank());
+  const bool in_place = kind == broadcast || (kind == allreduce && self.luck.one_in(2));
+  const std::span<word> out = in_place ? in.words : room.words;
+  std::set<std::uint64_t>& entered = self.all.judge.pool(call.topic);
+  entered.insert(static_cast<std::uint64_t>(self.rank));
+
+  co_await call_on(members, call, in.words, out);
+  self.note("collective", std::string(coll::name_of(kind)) + " " + std::to_string(call.topic));
+  self.require(in_place || holds(in.words, call.topic, members.rank()), "a collective leaves its input alone");
+  if (kind == barrier) {
+    for (int member = 0; member < members.size(); ++member) {
+      self.require(entered.contains(static_cast<std::uint64_t>(members.world_rank(member))), "a barrier waits for all");
+    }
+    co_return;
+  }
+  if ((kind == reduce || kind == gather) && members.rank() != call.root) co_return;
+  bool right = true;
+  for (std::size_t i = 0; i < out.size(); ++i) right = right && out[i] == call.expected(members, i);
+  self.require(right, "a collective that succeeds has the right result");
+}
+
+task<> perform_some(player& self, team members, std::uint64_t tag) {
+  sim::dice script = script_of(self.all, tag + 1);
+  for (std::uint64_t left = 1 + script.below(3); left > 0; --left) {
+    const rite call{.kind = script.pick({barrier, broadcast, reduce, allreduce, allreduce, allreduce, scan, exscan,
+                                         reduce_scatter, gather, scatter, allgather, alltoall}),
+                    .block = script.one_in(40) ? 20'000 : script.pick<std::size_t>({1, 3, 64, 300, 2500}),
+                    .root = any_below(script, members.size()),
+                    .topic = tag + left,
+                    .options = {.tag = tag, .priority = any_lane(script)}};
+    co_await perform(self, members, call);
+  }
+}
+
+/// Makes the team of `self` among those that the script divides the crew into.
+task<> found(player& self, std::uint64_t tag, std::optional<team>& made) {
+  sim::dice script = script_of(self.all, tag);
+  const team& crew = self.crew;
+  const operation_options options{.tag = tag, .priority = any_lane(script)};
+  enum class way : std::uint8_t { dup, split, subteam };
+  const way how = script.pick({way::dup, way::split, way::subteam});
+  const std::uint64_t colors = how == way::dup ? 0 : script.below(64);
+  const auto color_of = [colors](int member) { return static_cast<int>(colors >> member & 1); };
+  std::vector<int> listed;
+  for (int member = 0; member < crew.size(); ++member) {
+    if (color_of(member) == color_of(crew.rank())) listed.push_back(member);
+  }
+  if (how != way::dup) std::reverse(listed.begin(), listed.end());
+
+  task<team> making = how == way::dup     ? crew.dup(options)
+                      : how == way::split ? crew.split(color_of(crew.rank()), -crew.rank(), options)
+                                          : crew.subteam(listed, options);
+  made = co_await making;
+  for (int& member : listed) member = crew.world_rank(member);
+  self.require(made->members().world_ranks() == listed, "a new team has the members that were asked for");
+  self.note("made a team", std::to_string(tag));
+}
+
+}  // namespace
+
+void vary_algorithms(const team& members, sim::dice& script) {
+  for (const coll::algorithm& method : coll::algorithms()) {
+    if (!script.one_in(4)) continue;
+    const int radix = method.least_radix == 0 ? 0 : script.pick({0, 2, 3});
+    const coll::choice forced{&method, radix, script.pick<std::size_t>({0, 2048})};
+    for (std::size_t index = 0; index < coll::collective_count; ++index) {
+      const auto kind = static_cast<coll::collective>(index);
+      if (method.serves(kind)) members.state().force(kind, forced);
+    }
+  }
+}
+
+task<> run_collectives(player& self, std::uint64_t tag) {
+  const bool done = co_await self.risk(perform_some(self, self.crew, tag), true);
+  if (!done) throw error(errc::revoked, "it was cancelled");
+}
+
+task<> make_team(player& self, std::uint64_t tag) {
+  std::optional<team> made;
+  try {
+    co_await self.risk(found(self, tag, made), true);
+  } catch (const error& failure) {
+    self.give_up(failure);
+  }
+  // Only some may have got it, and they would wait in it for the rest.
+  const bool all_have_it = co_await self.agree(made.has_value(), {.tag = tag + 1, .priority = priority::high});
+  if (!all_have_it || !made) throw error(errc::revoked, "not all have the new team");
+  const bool done = co_await self.risk(perform_some(self, *made, tag), true);
+  if (!done) throw error(errc::revoked, "it was cancelled");
+}
+
+}  // namespace colane::chaos

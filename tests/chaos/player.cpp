@@ -1,0 +1,95 @@
+#include "tests/chaos/player.hpp"
+
+#include <colane/sched/adapter.hpp>
+#include <colane/sched/with_timeout.hpp>
+
+namespace colane::chaos {
+namespace {
+
+/// A task that can be cancelled from outside its tree, through a handle that outlives it.
+class interruptible final : public detail::adapter<task<>&> {
+ public:
+  struct handle {
+    interruptible* pending = nullptr;
+    bool used = false;
+  };
+
+  interruptible(task<>& work, handle& shared, std::function<void()> on_cancel)
+      : adapter(std::in_place, work), shared_(shared), on_cancel_(std::move(on_cancel)) {}
+
+  detail::progress start(waiter& starter) noexcept {
+    inherit_from(starter);
+    const detail::progress outcome = op_.start(*this);
+    if (outcome == detail::progress::pending) shared_.pending = this;
+    return outcome;
+  }
+
+  void cancel() noexcept {
+    shared_.used = true;
+    on_cancel_();
+    adapter::cancel();
+  }
+
+ private:
+  void finished(detail::progress outcome, detail::urgency when) noexcept override {
+    shared_.pending = nullptr;
+    adapter::finished(outcome, when);
+  }
+
+  handle& shared_;
+  std::function<void()> on_cancel_;
+};
+
+}  // namespace
+
+task<bool> player::risk(task<> work, bool revokes) {
+  const auto shared = std::make_shared<interruptible::handle>();
+  auto limit = std::chrono::nanoseconds::max();
+  if (all.cancel_odds != 0 && luck.one_in(all.cancel_odds)) {
+    if (luck.one_in(3)) {
+      limit = std::chrono::nanoseconds(64 * any_magnitude(luck, 15));
+    } else {
+      all.job.after_steps(rank, any_magnitude(luck, 8), [shared] {
+        if (shared->pending != nullptr) shared->pending->cancel();
+      });
+    }
+  }
+  interruptible exposed(work, *shared, [this, revokes] {
+    if (revokes) all.upset.insert(generation);
+  });
+  try {
+    co_await with_timeout(exposed, limit);
+  } catch (const error& failure) {
+    if (!shared->used || (failure != errc::cancelled && failure != errc::timed_out)) throw;
+    note(revokes ? "cancelled, revoking" : "cancelled, to be tried again");
+    if (revokes) crew.revoke();
+    co_return false;
+  }
+  if (shared->used) note("succeeded though cancelled");
+  co_return true;
+}
+
+void player::give_up(const error& failure) {
+  if (all.job.killed(rank)) return;
+  note("failed", failure.what());
+  bool troubled = all.upset.contains(generation);
+  for (int member = 0; member < crew.size(); ++member) troubled |= all.job.killed(crew.world_rank(member));
+  if (failure == errc::peer_failed) {
+    // A member that gives up drops its windows, which the others take for a failure too.
+    const bool explained = failure.peer() >= 0 && (all.job.killed(failure.peer()) || (has_windows && troubled));
+    require(explained, "peer_failed names a dead rank");
+  } else {
+    require(failure == errc::revoked && troubled, "an operation fails only of a death or a cancellation");
+  }
+  crew.revoke();
+}
+
+task<bool> player::agree(bool flag, operation_options options) {
+  all.judge.propose(options.tag.value, rank, flag);
+  const bool answer = co_await crew.agree(flag, options);
+  all.judge.agreed(options.tag.value, rank, answer);
+  note("agreed", std::to_string(options.tag.value) + (answer ? " true" : " false"));
+  co_return answer;
+}
+
+}  // namespace colane::chaos
