@@ -23,7 +23,11 @@ colane_test(
     name = "chaos_test",
     timeout = "moderate",
     srcs = ["chaos_test.cpp"],
-    deps = [":chaos"],
+    deps = [
+        ":chaos",
+        "//lib/sched",
+        "//tests/sim",
+    ],
 )
 
 sh_test(

@@ -1,5 +1,7 @@
 #include "tests/chaos/chaos.hpp"
 
+#include <colane/sched/tasks.hpp>
+
 #include "tests/sim/cluster.hpp"
 
 #include <catch2/catch.hpp>
@@ -39,6 +41,26 @@ TEST_CASE("a seed gives the same run again") {
     play(seed, second);
     CHECK(first == second);
   }
+}
+
+task<> lose_the_first_of_two(team world) {
+  std::vector<int> large(100'000);
+  if (world.rank() == 0) {
+    co_await when_all(world.send(1, large), world.send(1, 7));
+    co_return;
+  }
+  co_await sleep_for(std::chrono::milliseconds(20));
+  const result<status> first = co_await as_result(world.recv(0, large));
+  REQUIRE(!first.has_value());
+  CHECK(first.error() == errc::peer_failed);
+  co_await world.recv(0, large);
+  CHECK(large[0] == 7);
+}
+
+TEST_CASE("a long message that dies with its sender fails its receive, and the next one keeps its place") {
+  sim::cluster job({});
+  job.kill(0, std::chrono::milliseconds(10));
+  job.run(lose_the_first_of_two);
 }
 
 cost measured(int ranks, int hosts) {
