@@ -9,11 +9,13 @@
 
 #include <cstdlib>
 #include <future>
+#include <thread>
 
 namespace colane::job {
 namespace {
 
 constexpr std::chrono::seconds time_for_a_roll_call{3};
+constexpr std::chrono::milliseconds pause_between_fences{10};
 
 class libpmix {
   // If the program's MPI has loaded its own copy, this finds that one.
@@ -95,7 +97,19 @@ class pmix_store final : public shared_store {
     check(library_.PMIx_Commit(), "PMIx_Commit");
   }
 
+  // The server gives up on a fence when a process closes PMIx, as one does between two jobs. It comes back, though.
   bool fence(start_clock::time_point deadline) override {
+    pmix_status_t status = try_fence(deadline);
+    while (status == PMIX_ERR_PARTIAL_SUCCESS) {
+      std::this_thread::sleep_for(pause_between_fences);
+      status = start_clock::now() < deadline ? try_fence(deadline) : PMIX_ERR_TIMEOUT;
+    }
+    // Slurm has a deadline of its own.
+    if (status != PMIX_ERR_TIMEOUT) check(status, "PMIx_Fence");
+    return status == PMIX_SUCCESS;
+  }
+
+  pmix_status_t try_fence(start_clock::time_point deadline) {
     auto answer = pmix_call::start([&](pmix_call& call) {
       call.process = process(PMIX_RANK_WILDCARD);
       std::string_view(PMIX_COLLECT_DATA).copy(call.flag.key, PMIX_MAX_KEYLEN);
@@ -103,11 +117,7 @@ class pmix_store final : public shared_store {
       call.flag.value.data.flag = true;
       return library_.PMIx_Fence_nb(&call.process, 1, &call.flag, 1, pmix_call::end, &call);
     });
-    if (answer.wait_until(deadline) != std::future_status::ready) return false;
-    // Slurm has a deadline of its own.
-    const pmix_status_t status = answer.get();
-    if (status != PMIX_ERR_TIMEOUT) check(status, "PMIx_Fence");
-    return status == PMIX_SUCCESS;
+    return answer.wait_until(deadline) == std::future_status::ready ? answer.get() : PMIX_ERR_TIMEOUT;
   }
 
   blob get(const std::string& key, int rank) override {
