@@ -62,7 +62,7 @@ class messenger {
   /// not overlap.
   template <class Out, class In>
   task<status> sendrecv(int destination, Out&& out, int source, In&& in, const operation_options& options = {}) const {
-    return exchange(*this, destination, send(destination, std::forward<Out>(out), options),
+    return exchange(*this, destination, options.tag.any, send(destination, std::forward<Out>(out), options),
                     recv(source, std::forward<In>(in), options));
   }
 
@@ -77,9 +77,11 @@ class messenger {
 
  private:
   template <class Send>
-  static task<status> exchange(messenger team, int destination, Send sending, receive_operation receiving) {
+  static task<status> exchange(messenger team, int destination, bool tag_is_any, Send sending,
+                               receive_operation receiving) {
     // A bad destination must not let the receive consume anything, nor a bad source let the send go out.
     if (destination != no_peer) team.members().check_rank(destination, "destination");
+    if (destination != no_peer && tag_is_any) throw error(errc::invalid_argument, "sendrecv cannot send with any_tag");
     auto both = when_all(std::move(receiving), std::move(sending));
     auto results = co_await both;
     co_return std::get<0>(results);

@@ -176,7 +176,11 @@ task<> bad_arguments_leave_the_team_usable(team world) {
   expect_error(to_anybody, errc::invalid_argument, "any_source");
   const auto untagged = co_await as_result(world.send(next, -1, {.tag = any_tag}));
   expect_error(untagged, errc::invalid_argument, "any_tag");
-  co_await world.sendrecv(next, world.rank(), previous, got);
+  co_await world.send(next, world.rank());
+  co_await world.barrier();
+  const auto both_ways = co_await as_result(world.sendrecv(next, -1, previous, got, {.tag = any_tag}));
+  expect_error(both_ways, errc::invalid_argument, "any_tag");
+  co_await world.recv(previous, got);
   expect(got == previous, "no refused send to have gone out");
 }
 
