@@ -62,7 +62,7 @@ class mutex final : private detail::holding {
     friend class mutex;
 
     mutex* wanted_;
-    const detail::waiter* starter_ = nullptr;
+    detail::waiter* starter_ = nullptr;
     guard guard_;  // unlocks if nobody takes the result
   };
 

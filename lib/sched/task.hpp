@@ -72,8 +72,10 @@ class task_state : public waiter, public runnable {
   }
 
   /// The task nearest above `who`, or `who` itself; null if there is none.
-  static task_state* behind(const waiter* who) noexcept {
-    return who != nullptr && who->owner != nullptr ? who->owner->as_task() : nullptr;
+  static task_state* behind(waiter* who) noexcept {
+    // Not by `owner`: a merged operation may outlive the task in whose name it started.
+    while (who != nullptr && who->as_task() == nullptr) who = who->parent;
+    return who != nullptr ? who->as_task() : nullptr;
   }
   task_state* as_task() noexcept final { return this; }
   void hold(holding& held) noexcept { holdings_.push_back(held); }

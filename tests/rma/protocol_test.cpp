@@ -111,6 +111,23 @@ TEST_CASE("a survivor that drops its window is not taken for the rank that it ha
   });
 }
 
+task<> merge_lock(request& pending, mutex& wanted) {
+  pending.merge(with_timeout(wanted.lock(), 1s));
+  co_return;
+}
+
+TEST_CASE("a merged lock may be granted after the task that merged it has ended") {
+  sim::cluster({.ranks = 1}).run([](team /*world*/) -> task<> {
+    mutex wanted;
+    request pending;
+    mutex::guard held = co_await wanted.lock();
+    co_await merge_lock(pending, wanted);
+    held.unlock();
+    co_await pending;
+    CHECK(wanted.try_lock());
+  });
+}
+
 TEST_CASE("outside a task, a new request says that it has no loop") {
   request outside;
   CHECK(outside.test());
