@@ -62,6 +62,19 @@ task<> small_traffic(team world, int late_rank) {
   }
 }
 
+/// Has more messages wait for their receives at once than `small_traffic` ever can, however the ranks are timed.
+task<> pile_up(team world) {
+  const int other = 1 - world.rank();
+  std::array<double, 4> numbers{};
+  constexpr int depth = 4;
+  for (int i = 0; i < depth; ++i) {
+    co_await world.send(other, numbers);
+    co_await world.send(other, 1.0);
+  }
+  co_await world.barrier();
+  for (int i = 0; i < 2 * depth; ++i) co_await world.recv(other, numbers);
+}
+
 TEST_CASE("warm small sends, receives and allreduces allocate nothing") {
   std::array<std::size_t, 2> cold{};
   std::array<std::size_t, 2> warm{};
@@ -69,6 +82,7 @@ TEST_CASE("warm small sends, receives and allreduces allocate nothing") {
     const std::size_t at_start = used.calls;
     // Each rank is late in turn, so that both have had messages that came before their receives.
     for (int round = 0; round < 20; ++round) co_await small_traffic(world, round % 2);
+    co_await pile_up(world);
     const std::size_t when_warm = used.calls;
     for (int round = 0; round < 2000; ++round) co_await small_traffic(world, no_peer);
     cold.at(world.rank()) = when_warm - at_start;
