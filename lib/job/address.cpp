@@ -27,8 +27,10 @@ void set_option(int socket, int level, int name, int value) {
 }
 
 bool is_dialable(const ifaddrs& entry) {
-  constexpr unsigned working = IFF_UP | IFF_RUNNING;
-  if (entry.ifa_addr == nullptr || (entry.ifa_flags & (working | IFF_LOOPBACK)) != working) return false;
+  // A link that has just come up, as in a new container, has its carrier up to a second before it counts as running.
+  constexpr unsigned has_carrier = 1U << 16;  // IFF_LOWER_UP, whose header clashes with the C library's
+  if (entry.ifa_addr == nullptr || (entry.ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) return false;
+  if ((entry.ifa_flags & (IFF_RUNNING | has_carrier)) == 0) return false;
   if (entry.ifa_addr->sa_family != AF_INET6) return entry.ifa_addr->sa_family == AF_INET;
   // A link-local address means nothing without the dialling host's own name for the interface.
   return !IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr)->sin6_addr);
