@@ -69,7 +69,8 @@ class Linter:
 
     def files_of(self, unit: Path) -> set[Path]:
         """All that a unit is made of, with the sources that are compiled together with it."""
-        joined = [Path(flag.removeprefix("-include")) for flag in self.units.get(unit, []) if flag.startswith("-include")]
+        flags = self.units.get(unit, [])
+        joined = [Path(flag.removeprefix("-include")) for flag in flags if flag.startswith("-include")]
         return {path for source in [unit, *joined] for path in with_includes(source)}
 
     def flags(self, file: Path) -> list[str]:
@@ -124,7 +125,7 @@ def main() -> int:
     linter = Linter(read_flags(sys.stdin.read()), options.output_base, options.passes, options.other_headers)
     linter.write_compile_commands()
 
-    # A header or joined source is checked as part of the units that include it, and on its own only where there is none.
+    # A header or joined source is checked with the units that include it, and on its own only where there is none.
     covered = {path for file in options.files for path in linter.files_of(file) - {file}}
     files = [file for file in options.files if file not in covered]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -67,7 +67,9 @@ void credit_ledger::advertise(account& changed, bool on) noexcept {
 void credit_ledger::note(const envelope& pattern, int change) noexcept {
   if (!pattern.covers(lane_.world_rank, lane_.level)) return;
   const wire::pattern wanted{pattern.space, pattern.ignores(envelope::ignores_tag) ? 1U : 0U, pattern.tag};
-  if ((unsent_wants_[wanted] += change) == 0) unsent_wants_.erase(wanted);
+  std::int64_t& unsent = unsent_wants_[wanted];
+  unsent += change;
+  if (unsent == 0) unsent_wants_.erase(wanted);
   lane_.writer.wake();
 }
 

@@ -26,7 +26,7 @@ enum class kind : std::uint8_t {
   offer,      ///< transfer      | announcement
   accept,     ///< transfer      | acceptance
   decline,    ///< transfer
-  withdraw,   ///< transfer
+  withdraw,   ///< transfer      | the space, if the sender's group is revoked
   data,       ///< transfer      | the next bytes
   written,    ///< transfer      | uint64: how many bytes, from the start
   pull,       ///< transfer      | pull_request

@@ -25,7 +25,8 @@ TEST_CASE_METHOD(rank_fixture, "when_all starts its children in order and gives 
   std::vector<task<int>> tasks;
   CHECK(run(when_all(tasks)).empty());
   for (int i = 0; i < 3; ++i) tasks.push_back(give(i, 3ms - 1ms * i));
-  CHECK(run(when_all(std::move(tasks))) == std::vector{0, 1, 2});
+  const std::vector<int> owned = run(when_all(std::move(tasks)));
+  CHECK(owned == std::vector{0, 1, 2});
   const auto made = std::views::iota(4, 7) | std::views::transform([](int i) { return give(i); });
   CHECK(run(when_all(made)) == std::vector{4, 5, 6});
 }
