@@ -89,7 +89,11 @@ TEST_CASE("warm small sends, receives and allreduces allocate nothing") {
     warm.at(world.rank()) = used.calls - when_warm;
     co_await world.barrier();
   };
-  REQUIRE(run({.ranks = 2, .pin = false}, main) == 0);
+  // The search for stalls allocates every few seconds, whatever the traffic, and a slow run would meet one.
+  options settings{.ranks = 2, .pin = false};
+  settings.stall_report_s = 0;
+  settings.hold_report_ms = 0;
+  REQUIRE(run(settings, main) == 0);
   CHECK(cold[0] > 0);
   CHECK(warm == std::array<std::size_t, 2>{});
 }
