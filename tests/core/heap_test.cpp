@@ -1,5 +1,6 @@
 // What ranks take from the heap. This program replaces operator new, so it cannot run under a sanitizer.
 #include <colane/colane.hpp>
+#include <colane/coll/service_allreduce.hpp>
 
 #include <catch2/catch.hpp>
 #include <malloc.h>
@@ -47,6 +48,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// The search for stalls allocates every few seconds, whatever the traffic, and a slow run would meet one.
+options two_quiet_ranks() {
+  options settings{.ranks = 2, .pin = false};
+  settings.stall_report_s = 0;
+  settings.hold_report_ms = 0;
+  return settings;
+}
+
 task<> small_traffic(team world, int late_rank) {
   std::array<double, 4> numbers{};
   for (const priority lane : lanes) {
@@ -89,13 +98,36 @@ TEST_CASE("warm small sends, receives and allreduces allocate nothing") {
     warm.at(world.rank()) = used.calls - when_warm;
     co_await world.barrier();
   };
-  // The search for stalls allocates every few seconds, whatever the traffic, and a slow run would meet one.
-  options settings{.ranks = 2, .pin = false};
-  settings.stall_report_s = 0;
-  settings.hold_report_ms = 0;
-  REQUIRE(run(settings, main) == 0);
+  REQUIRE(run(two_quiet_ranks(), main) == 0);
   CHECK(cold[0] > 0);
   CHECK(warm == std::array<std::size_t, 2>{});
+}
+
+struct common_bits {
+  std::uint64_t bits = 0;
+
+  void merge(const common_bits& other) noexcept { bits &= other.bits; }
+};
+
+TEST_CASE("a service allreduce allocates nothing") {
+  std::array<std::size_t, 2> calls{};
+  std::array<std::uint64_t, 2> results{};
+  const auto main = [&](team world) -> task<> {
+    const std::array<int, 2> world_ranks{0, 1};
+    const coll::gathering members{world.members(), world_ranks, static_cast<std::size_t>(world.rank()), 0, {}};
+    co_await pile_up(world);
+    const std::size_t before = used.calls;
+    for (int round = 0; round < 200; ++round) {
+      common_bits value{world.rank() == 0 ? 6U : 3U};
+      co_await coll::service_allreduce(members, value);
+      results.at(world.rank()) = value.bits;
+    }
+    calls.at(world.rank()) = used.calls - before;
+    co_await world.barrier();
+  };
+  REQUIRE(run(two_quiet_ranks(), main) == 0);
+  CHECK(results == std::array<std::uint64_t, 2>{2, 2});
+  CHECK(calls == std::array<std::size_t, 2>{});
 }
 
 std::ptrdiff_t receivers_peak_in_flood(std::size_t count, std::size_t size) {
