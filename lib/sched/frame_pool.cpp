@@ -3,16 +3,11 @@
 #include <array>
 #include <new>
 
+// Defined if the program has AddressSanitizer, even where the library was built without it.
+extern "C" [[gnu::weak]] void __asan_init();  // NOLINT(*-identifier-naming)
+
 namespace colane::detail {
 namespace {
-
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool pooling = false;
-#elif defined(__has_feature)
-constexpr bool pooling = !__has_feature(address_sanitizer);
-#else
-constexpr bool pooling = true;
-#endif
 
 constexpr std::size_t size_step = 128;
 constexpr std::size_t size_classes = 64;
@@ -30,7 +25,8 @@ struct frame_pool {
 constinit thread_local frame_pool pool{};
 
 struct pool_lifetime {
-  pool_lifetime() noexcept { pool.room = pooling ? most_kept_bytes : 0; }
+  // Reusing a frame would hide from the sanitizer that its task has ended.
+  pool_lifetime() noexcept { pool.room = __asan_init == nullptr ? most_kept_bytes : 0; }
   pool_lifetime(const pool_lifetime&) = delete;
   pool_lifetime& operator=(const pool_lifetime&) = delete;
   ~pool_lifetime() {
