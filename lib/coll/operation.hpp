@@ -102,7 +102,11 @@ constexpr void check_operator() {
   if constexpr (op == reduce_op::callable) {
     static_assert(std::is_invocable_r_v<T, Op&, T, T>, "a reduction is a colane operator, or a callable T(T, T)");
   } else if constexpr (has_kernel(op)) {
-    static_assert(supports(op, element_type_of<T>()),
+    constexpr bool is_supported = supports(op, element_type_of<T>());
+    constexpr bool needs_integers = op >= reduce_op::bit_and;
+    static_assert(is_supported || !needs_integers,
+                  "bitwise and logical operators take only integers: convert the data, or use min, max or a callable");
+    static_assert(is_supported || needs_integers,
                   "this operator does not take this element type: pass a callable T(T, T) instead");
     static_assert(!std::is_same_v<T, bool> || (op != reduce_op::sum && op != reduce_op::avg),
                   "bools cannot be added: use logical_or, or count with integers");

@@ -29,26 +29,42 @@ concept data_value =
 template <class Data>
 concept borrowed_data = std::is_lvalue_reference_v<Data> || std::ranges::borrowed_range<Data>;
 
+/// Stands in for data that was rejected, so that the compiler reports one error and not its consequences.
+using rejected_data = std::span<unsigned char>;
+
 /// The elements of `data`, as a span of dynamic extent.
 template <class Data>
 auto elements_of(Data& data) noexcept {
-  static_assert(data_range<Data&> || data_value<Data&>,
-                "colane moves bytes: pass a contiguous range of trivially copyable elements, or one such value. "
-                "For a pointer, pass std::span(pointer, count).");
   if constexpr (data_range<Data&>) {
     return std::span(std::ranges::data(data), std::ranges::size(data));
-  } else {
+  } else if constexpr (data_value<Data&>) {
     return std::span<Data>(std::addressof(data), 1);
+  } else {
+    // Constants, since a compiler explains a failed concept at length.
+    constexpr bool is_pointer = std::is_pointer_v<Data> || std::is_null_pointer_v<Data>;
+    constexpr bool is_scattered = std::ranges::range<Data&> && !std::ranges::contiguous_range<Data&>;
+    constexpr bool has_other_fault = !is_pointer && !is_scattered;
+    static_assert(!is_pointer, "a pointer has no length: pass std::span(pointer, count)");
+    static_assert(!is_scattered, "this range is not contiguous: copy its elements into an array or a std::vector");
+    static_assert(!has_other_fault,
+                  "this data cannot be copied bytewise: pass trivially copyable elements, or serialise it first");
+    return rejected_data();
   }
 }
 
 /// The elements of data that an operation will write to. `Data` is as deduced for a forwarding reference.
 template <class Data>
 auto writable_elements_of(std::remove_reference_t<Data>& data) noexcept {
-  static_assert(borrowed_data<Data>, "the result would go into a temporary: pass a variable, or a std::span of one");
   auto elements = elements_of(data);
-  static_assert(!std::is_const_v<typename decltype(elements)::element_type>, "the result cannot go into const data");
-  return elements;
+  constexpr bool is_temporary = !borrowed_data<Data> && (data_range<Data&> || data_value<Data&>);
+  constexpr bool is_const = std::is_const_v<typename decltype(elements)::element_type>;
+  static_assert(!is_temporary, "the result would go into a temporary: pass a variable, or a std::span of one");
+  static_assert(!is_const, "the result cannot go into const data: pass a variable or a std::span that is not const");
+  if constexpr (is_const) {
+    return rejected_data();
+  } else {
+    return elements;
+  }
 }
 
 }  // namespace colane::core

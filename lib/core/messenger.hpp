@@ -38,7 +38,7 @@ class messenger {
   /// Sends `data` to `peer`. It owns an rvalue and borrows anything else. It may wait for the matching receive; once it
   /// returns, the data is the caller's again and the peer needs nothing more from this rank.
   template <class Data>
-  [[nodiscard]] auto send(int peer, Data&& data, const operation_options& options = {}) const {
+  auto send(int peer, Data&& data, const operation_options& options = {}) const {
     if constexpr (borrowed_data<Data>) {
       return send_operation(*group_, peer, std::as_bytes(elements_of(data)), options);
     } else {

@@ -34,8 +34,8 @@ class context {
   /// Copies `data` to the part of `peer`. It owns an rvalue. When it returns, `data` is the caller's again, but may not
   /// have arrived: `quiet` waits for that, and so does a request that it is merged into.
   template <class T, class Data>
-  [[nodiscard]] auto put(const window<T>& target, int peer, std::size_t offset, Data&& data,
-                         const operation_options& options = {}) const {
+  auto put(const window<T>& target, int peer, std::size_t offset, Data&& data,
+           const operation_options& options = {}) const {
     return putting<T, rma::copy_operation<sizeof(T), false>>(std::forward<Data>(data), to(peer, options),
                                                              target.state(), offset);
   }
@@ -51,10 +51,9 @@ class context {
   /// Like `put`, and then atomically sets or adds to the peer's element `signal_offset` of `signals`. Whoever sees the
   /// signal sees the data.
   template <class T, class Data, class Signal>
-  [[nodiscard]] auto put_signal(const window<T>& target, int peer, std::size_t offset, Data&& data,
-                                const window<Signal>& signals, std::size_t signal_offset,
-                                std::type_identity_t<Signal> value, signal_op how = signal_op::set,
-                                const operation_options& options = {}) const {
+  auto put_signal(const window<T>& target, int peer, std::size_t offset, Data&& data, const window<Signal>& signals,
+                  std::size_t signal_offset, std::type_identity_t<Signal> value, signal_op how = signal_op::set,
+                  const operation_options& options = {}) const {
     const rma::update_plan signal{signals.state(), signal_offset,
                                   how == signal_op::add ? rma::addition_of(value) : rma::update_of(kind::swap, value)};
     return putting<T, rma::signal_operation<sizeof(T)>>(std::forward<Data>(data), to(peer, options), target.state(),
@@ -62,9 +61,9 @@ class context {
   }
   /// The same, with the signal in the data's window.
   template <class T, class Data>
-  [[nodiscard]] auto put_signal(const window<T>& target, int peer, std::size_t offset, Data&& data,
-                                std::size_t signal_offset, std::type_identity_t<T> value,
-                                signal_op how = signal_op::set, const operation_options& options = {}) const {
+  auto put_signal(const window<T>& target, int peer, std::size_t offset, Data&& data, std::size_t signal_offset,
+                  std::type_identity_t<T> value, signal_op how = signal_op::set,
+                  const operation_options& options = {}) const {
     return put_signal(target, peer, offset, std::forward<Data>(data), target, signal_offset, value, how, options);
   }
 

@@ -97,23 +97,23 @@ class window {
   /// Waits until `test(local()[offset])`, and gives the value that passed. `test` is called from inside the loop, so it
   /// is short and starts nothing. The wait fails if a member dies or drops the window, or if the team is revoked.
   template <std::predicate<const T&> Predicate>
-  [[nodiscard]] auto wait_until(std::size_t offset, Predicate&& test, const operation_options& = {}) const {
+  auto wait_until(std::size_t offset, Predicate&& test, const operation_options& = {}) const {
     auto kept = detail::keep_callable(std::forward<Predicate>(test));
     return rma::element_watch<T, decltype(kept)>(state(), offset, std::move(kept));
   }
   /// The same for `compare(local()[offset], value)`, as with `std::greater_equal{}`.
   template <std::predicate<const T&, const T&> Compare>
-  [[nodiscard]] auto wait_until(std::size_t offset, Compare compare, T value, const operation_options& = {}) const {
+  auto wait_until(std::size_t offset, Compare compare, T value, const operation_options& = {}) const {
     auto test = [compare, value](const T& seen) { return compare(seen, value); };
     return wait_until(offset, test);
   }
   /// The same for `local()[offset] == value`.
-  [[nodiscard]] auto wait_until(std::size_t offset, T value, const operation_options& = {}) const {
+  auto wait_until(std::size_t offset, T value, const operation_options& = {}) const {
     return wait_until(offset, std::equal_to<>(), value);
   }
   /// The same for `test()`, which looks at `local()` itself.
   template <std::predicate Predicate>
-  [[nodiscard]] auto wait_until(Predicate&& test, const operation_options& = {}) const {
+  auto wait_until(Predicate&& test, const operation_options& = {}) const {
     auto kept = detail::keep_callable(std::forward<Predicate>(test));
     return rma::free_watch<decltype(kept)>(state(), std::move(kept));
   }

@@ -75,7 +75,7 @@ class result<void> : public detail::result_base {
 namespace detail {
 
 template <class Op>
-class [[nodiscard]] caught final : public adapter<Op> {
+class [[nodiscard("as_result does nothing until it is awaited")]] caught final : public adapter<Op> {
   using outcome_type = colane::result<std::remove_cvref_t<result_of<Op>>>;
 
  public:

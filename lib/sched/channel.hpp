@@ -16,7 +16,7 @@ namespace colane {
 template <std::move_constructible T>
 class channel {
  public:
-  class [[nodiscard]] send_operation : public detail::queued_operation {
+  class [[nodiscard("a send does nothing until it is awaited")]] send_operation : public detail::queued_operation {
    public:
     send_operation(channel& to, T&& item) : to_(&to), item_(std::move(item)) {}
 
@@ -36,7 +36,7 @@ class channel {
     T item_;
   };
 
-  class [[nodiscard]] recv_operation : public detail::queued_operation {
+  class [[nodiscard("a receive does nothing until it is awaited")]] recv_operation : public detail::queued_operation {
    public:
     explicit recv_operation(channel& from) noexcept : from_(&from) {}
 

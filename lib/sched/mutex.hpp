@@ -23,7 +23,7 @@ struct contention : list_hook {
 class mutex final : private detail::holding {
  public:
   /// Holds the mutex until it is destroyed or unlocked.
-  class [[nodiscard]] guard {
+  class [[nodiscard("the mutex is unlocked at once unless its guard is kept in a variable")]] guard {
    public:
     guard() = default;
     guard(guard&& other) noexcept : held_(std::exchange(other.held_, nullptr)) {}
@@ -47,7 +47,7 @@ class mutex final : private detail::holding {
     mutex* held_ = nullptr;
   };
 
-  class [[nodiscard]] lock_operation : public detail::queued_operation {
+  class [[nodiscard("lock does nothing until it is awaited")]] lock_operation : public detail::queued_operation {
    public:
     explicit lock_operation(mutex& wanted) noexcept : wanted_(&wanted) {}
 

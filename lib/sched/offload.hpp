@@ -29,7 +29,7 @@ class offload_job : public leaf_operation, public list_hook {
 };
 
 template <class Fn>
-class [[nodiscard]] offload_operation final : public offload_job {
+class [[nodiscard("offload does nothing until it is awaited")]] offload_operation final : public offload_job {
   using value_type = std::remove_cvref_t<std::invoke_result_t<Fn&>>;
 
  public:

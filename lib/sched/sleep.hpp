@@ -23,7 +23,8 @@ constexpr time_point deadline_after(time_point now, std::chrono::nanoseconds len
   return now > time_point::max() - length ? time_point::max() : now + length;
 }
 
-class [[nodiscard]] sleep_operation final : public leaf_operation, private timer {
+class [[nodiscard("a sleep does nothing until it is awaited")]] sleep_operation final : public leaf_operation,
+                                                                                        private timer {
  public:
   enum class measured : std::uint8_t { from_start, from_epoch };
 
@@ -40,7 +41,8 @@ class [[nodiscard]] sleep_operation final : public leaf_operation, private timer
   measured origin_;
 };
 
-class [[nodiscard]] yield_operation final : public leaf_operation, private runnable {
+class [[nodiscard("yield does nothing until it is awaited")]] yield_operation final : public leaf_operation,
+                                                                                      private runnable {
  public:
   progress start(waiter& starter) noexcept;
   void cancel() noexcept {}

@@ -9,7 +9,7 @@
 namespace colane {
 namespace detail {
 
-class [[nodiscard]] stop_operation : public leaf_operation {
+class [[nodiscard("stopped does nothing until it is awaited")]] stop_operation : public leaf_operation {
  public:
   explicit stop_operation(std::stop_token token) noexcept : token_(std::move(token)) {}
 

@@ -41,7 +41,7 @@ class wait_queue {
 
 /// Succeeds at once if `gate.*Pass` returns true, and otherwise waits in `queue`.
 template <class Gate, auto Pass>
-class [[nodiscard]] gate_operation final : public queued_operation {
+class [[nodiscard("a wait does nothing until it is awaited")]] gate_operation final : public queued_operation {
  public:
   gate_operation(Gate& gate, wait_queue<>& queue) noexcept : gate_(&gate), queue_(&queue) {}
 

@@ -6,7 +6,8 @@ namespace colane {
 namespace detail {
 
 template <class... Ops>
-class [[nodiscard]] all_of_tuple final : public join<child_tuple<Ops...>, stop_on::failure> {
+class [[nodiscard("when_all does nothing until it is awaited")]] all_of_tuple final
+    : public join<child_tuple<Ops...>, stop_on::failure> {
  public:
   using join<child_tuple<Ops...>, stop_on::failure>::join;
 
@@ -17,7 +18,8 @@ class [[nodiscard]] all_of_tuple final : public join<child_tuple<Ops...>, stop_o
 };
 
 template <class Range>
-class [[nodiscard]] all_of_range final : public join<child_range<Range>, stop_on::failure> {
+class [[nodiscard("when_all does nothing until it is awaited")]] all_of_range final
+    : public join<child_range<Range>, stop_on::failure> {
  public:
   using join<child_range<Range>, stop_on::failure>::join;
 

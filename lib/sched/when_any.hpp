@@ -8,7 +8,8 @@ namespace colane {
 namespace detail {
 
 template <class Children>
-class [[nodiscard]] any_of final : public join<Children, stop_on::anything> {
+class [[nodiscard("when_any does nothing until it is awaited")]] any_of final
+    : public join<Children, stop_on::anything> {
  public:
   using join<Children, stop_on::anything>::join;
 

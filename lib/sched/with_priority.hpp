@@ -6,7 +6,7 @@ namespace colane {
 namespace detail {
 
 template <class Op>
-class [[nodiscard]] prioritised final : public adapter<Op> {
+class [[nodiscard("with_priority does nothing until it is awaited")]] prioritised final : public adapter<Op> {
  public:
   prioritised(priority chosen, Op&& op) : adapter<Op>(std::in_place, std::forward<Op>(op)), chosen_(chosen) {}
 

@@ -11,7 +11,8 @@ namespace detail {
 [[noreturn]] void throw_timed_out(std::chrono::nanoseconds limit, int peer);
 
 template <class Op>
-class [[nodiscard]] time_limited final : public adapter<Op>, private timer {
+class [[nodiscard("with_timeout does nothing until it is awaited")]] time_limited final : public adapter<Op>,
+                                                                                          private timer {
  public:
   time_limited(Op&& op, std::chrono::nanoseconds limit)
       : adapter<Op>(std::in_place, std::forward<Op>(op)), limit_(limit) {}

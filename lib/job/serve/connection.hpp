@@ -31,18 +31,18 @@ class connection {
 
   /// As a team's `send`. A message over `max_message()` gives `limit_exceeded`.
   template <class Data>
-  [[nodiscard]] auto send(Data&& data, const operation_options& options = {}) const {
+  auto send(Data&& data, const operation_options& options = {}) const {
     return serve::supervised(state_, ends().send(serve::other_end, std::forward<Data>(data), options));
   }
 
   /// As a team's `recv`. It gives `peer_closed` after the other end's last message.
   template <class Data>
-  [[nodiscard]] auto recv(Data&& data, const operation_options& options = {}) const {
+  auto recv(Data&& data, const operation_options& options = {}) const {
     return serve::supervised(state_, ends().recv(serve::other_end, std::forward<Data>(data), options));
   }
 
   /// Receives a message of any size up to `max_message()`.
-  [[nodiscard]] auto recv_message(const operation_options& options = {}) const {
+  auto recv_message(const operation_options& options = {}) const {
     return serve::supervised(state_, ends().recv_message(serve::other_end, options));
   }
 
