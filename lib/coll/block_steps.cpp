@@ -15,6 +15,7 @@ blocks cut_for(const execution& run, const circle& members, const_bytes whole) {
 // From this rank's operand it works leftward, so that the members do not all wait for one sender, and no scratch is
 // needed. A callable then needs the rest from left to right.
 task<> reduce_blocks(execution& run, circle members, const_bytes whole, blocks cut, bytes result) {
+  run.phase("reduce blocks");
   for (int step = 1; step < members.size(); ++step) {
     const int place = members.after(step);
     run.send(members[place], cut[place].of(whole));
@@ -55,6 +56,7 @@ task<> reduce_shares(execution& run, const butterfly& group, const_bytes mine, b
 }
 
 task<> scatter_shares(execution& run, const butterfly& group, bytes data) {
+  run.phase("scatter shares");
   for (int number = 0; number < group.rounds(); ++number) {
     const circle members = group.round(number);
     const blocks cut = cut_for(run, members, data);
@@ -69,6 +71,7 @@ task<> scatter_shares(execution& run, const butterfly& group, bytes data) {
 }
 
 task<> gather_shares(execution& run, const butterfly& group, bytes data) {
+  run.phase("gather shares");
   for (int number = group.rounds() - 1; number >= 0; --number) {
     const circle members = group.round(number);
     const bytes joint = share_of(run, group, data.size(), number).of(data);
@@ -85,6 +88,7 @@ task<> gather_shares(execution& run, const butterfly& group, bytes data) {
 // A block may be received into while its send from the reduction is formally unfinished: its new bytes can come only
 // after the peer has taken all of the old.
 task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool scattered) {
+  run.phase("allgather shares");
   for (int number = group.rounds() - 1; number >= 0; --number) {
     const circle members = group.round(number);
     const bytes joint = share_of(run, group, data.size(), number).of(data);
@@ -104,6 +108,7 @@ task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool
 
 task<> reduce_round_ring(execution& run, circle ring, const_bytes whole, blocks cut, segments pieces, std::size_t index,
                          bytes result) {
+  run.phase("reduce round ring");
   const auto piece_for = [&](int steps_back) {
     const const_bytes block = cut[ring[ring.after(-steps_back)]].of(whole);
     return segments(block.size(), std::max<std::size_t>(pieces.longest(), 1))[index].of(block);
@@ -121,6 +126,7 @@ task<> reduce_round_ring(execution& run, circle ring, const_bytes whole, blocks 
 }
 
 task<> allgather_round_ring(execution& run, circle ring, bytes data, blocks cut) {
+  run.phase("allgather round ring");
   for (int step = 1; step < ring.size(); ++step) {
     run.send(ring[ring.after(1)], cut[ring[ring.after(1 - step)]].of(data));
     run.receive(ring[ring.after(-1)], cut[ring[ring.after(-step)]].of(data));
@@ -130,6 +136,7 @@ task<> allgather_round_ring(execution& run, circle ring, bytes data, blocks cut)
 
 // Blocks stay where they belong, so a run that wraps round the end travels as two messages and nothing is rotated.
 task<> allgather_by_bruck(execution& run, circle members, const_bytes own, bytes data, blocks cut) {
+  run.phase("allgather by bruck");
   const int size = members.size();
   const auto for_each_run = [&](int first, int count, auto transfer) {
     transfer(cut.between(first, std::min(first + count, size)).of(data));

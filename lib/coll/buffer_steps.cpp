@@ -51,6 +51,7 @@ task<bool> reduce_across_buffers(execution& run) {
   loan_terms* const lent = offered + size;
   std::uninitialized_value_construct_n(offered, 2 * size);
 
+  run.phase("offer buffers");
   const loan* const own = loan::is_possible(run) ? &run.begin_loan() : nullptr;
   for (int step = 1; step < size; ++step) {
     const int peer = members[members.after(step)];
@@ -66,6 +67,7 @@ task<bool> reduce_across_buffers(execution& run) {
     co_return false;
   }
 
+  run.phase("reduce across buffers");
   for (int step = 1; step < size; ++step) run.receive(members[members.after(step)], {});
   const std::size_t element_size = run.arguments().element_size;
   const std::size_t slice_size = whole_elements(detail::scheduler::slice_bytes / std::min(size - 1, 8), element_size);

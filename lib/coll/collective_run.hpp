@@ -6,6 +6,7 @@
 #include <colane/core/group.hpp>
 #include <colane/sched/operation.hpp>
 #include <colane/sched/runnable.hpp>
+#include <colane/sched/scheduler.hpp>
 
 #include <exception>
 
@@ -30,6 +31,13 @@ class collective_run : public detail::waiter, public core::indexed_entry, public
   [[nodiscard]] int root() const noexcept { return call_.root; }
   [[nodiscard]] int rank() const noexcept { return group_.rank(); }
   [[nodiscard]] int size() const noexcept { return group_.size(); }
+  [[nodiscard]] const core::signature& signature() const noexcept { return signature_; }
+
+  /// For the trace: what the collective does from here until its next phase or its end. `name` is a literal.
+  void phase(const char* name) noexcept {
+    if (sched->tracing() != nullptr) [[unlikely]]
+      trace_phase(name);
+  }
 
  protected:
   collective_run(core::group& team, const call& arguments, core::signature signature, waiter& starter,
@@ -61,6 +69,8 @@ class collective_run : public detail::waiter, public core::indexed_entry, public
   bool held_ = true;  // a caller up the stack will see whether it is over, or it has ended
 
  private:
+  void trace_phase(const char* name) noexcept;
+
   struct step final : detail::runnable {
     explicit step(collective_run& whose) noexcept : of(whose) {}
     void run() noexcept override { of.follow_up(); }

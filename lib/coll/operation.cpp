@@ -4,10 +4,12 @@
 #include <colane/coll/pair_exchange.hpp>
 #include <colane/coll/signature.hpp>
 #include <colane/coll/team_state.hpp>
+#include <colane/sched/tracer.hpp>
 
 namespace colane::coll {
 
 detail::progress collective_operation::start(detail::waiter& starter) noexcept {
+  if (detail::must_trace(starter)) return start_traced(starter);
   if (run_ != nullptr || failure_) [[unlikely]]
     detail::abort_with("a collective was awaited twice");
   auto& team = static_cast<team_state&>(*team_);

@@ -44,6 +44,7 @@ class [[nodiscard("a collective does nothing until it is awaited")]] collective_
   call call_;
 
  private:
+  detail::progress start_traced(detail::waiter& starter) noexcept;
   void release() noexcept;
 
   core::group_ref team_;

@@ -3,6 +3,7 @@
 namespace colane::coll {
 
 task<const_bytes> absorb_children(execution& run, std::span<const int> children, const_bytes mine, bytes result) {
+  run.phase("reduce children");
   for (const int child : children) {
     run.absorb(child, side::right, mine, result);
     co_await run.received();
@@ -12,11 +13,13 @@ task<const_bytes> absorb_children(execution& run, std::span<const int> children,
 }
 
 void release_children(execution& run, std::span<const int> children, const_bytes data) {
+  if (!children.empty()) run.phase("release children");
   for (std::size_t left = children.size(); left > 0; --left) run.send(children[left - 1], data);
 }
 
 task<> relay(execution& run, int parent, std::span<const int> children, bytes data) {
   if (parent != no_peer) {
+    run.phase("wait for parent");
     run.receive(parent, data);
     co_await run.received();
   }
@@ -37,6 +40,7 @@ task<> reduce_along_tree(execution& run, const_bytes mine, bytes result) {
       partial = total;
     }
     if (parent != no_peer) {
+      run.phase("wait for parent");
       run.send(parent, partial);
       run.receive(parent, total);
       co_await run.received();
@@ -49,6 +53,7 @@ task<> reduce_along_tree(execution& run, const_bytes mine, bytes result) {
 }
 
 task<> exchange(execution& run, circle members, const_bytes mine, bytes result) {
+  run.phase("exchange");
   const int self = members.self();
   bool copied = true;
   for (int step = 1; step < members.size(); ++step) copied &= run.send(members[members.after(step)], mine);

@@ -130,6 +130,7 @@ void bulk_receiver::finish_if_whole(download& moved) noexcept {
   receive_operation& receive = *moved.receive;
   const detail::urgency when = receive.urgency_on(lane_.level);
   receive.record(moved.head);
+  lane_.ledger.arrived.add(moved.head.size);
   if (moved.refusal) {
     receive.fail(moved.refusal, when);
   } else if (moved.pulls) {

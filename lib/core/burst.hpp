@@ -3,6 +3,7 @@
 #include <colane/base/bytes.hpp>
 #include <colane/base/error.hpp>
 #include <colane/base/priority.hpp>
+#include <colane/core/tally.hpp>
 #include <colane/core/wire.hpp>
 #include <colane/link/link.hpp>
 
@@ -18,12 +19,12 @@ class burst {
   static constexpr std::size_t longest = 64;
 
   void begin(int peer, priority lane, std::uint64_t label_without_tag, links::batch_room& room,
-             std::size_t& credit) noexcept {
+             send_account& account) noexcept {
     peer_ = peer;
     lane_ = lane;
     label_ = label_without_tag;
     room_ = &room;
-    credit_ = &credit;
+    account_ = &account;
   }
   void end() noexcept { room_ = nullptr; }
 
@@ -33,16 +34,17 @@ class burst {
     std::byte* const place = room_->next;
     const std::size_t length = links::padded_size(data.size());
     const std::size_t cost = wire::cost_of(data.size());
-    if (length > static_cast<std::size_t>(room_->end - place) || cost > *credit_) return false;
+    if (length > static_cast<std::size_t>(room_->end - place) || cost > account_->credit) return false;
     room_->next = place + length;
-    *credit_ -= cost;
+    account_->credit -= cost;
+    account_->sent.add(data.size());
     detail::copy_bytes(detail::store(place, links::frame_header(label_ | tag, data.size())), data);
     return true;
   }
 
  private:
   links::batch_room* room_ = nullptr;
-  std::size_t* credit_ = nullptr;
+  send_account* account_ = nullptr;
   std::uint64_t label_ = 0;
   int peer_ = no_peer;
   priority lane_ = priority::normal;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <colane/core/envelope.hpp>
+#include <colane/core/tally.hpp>
 #include <colane/core/wire.hpp>
 
 #include <array>
@@ -40,6 +41,8 @@ class credit_ledger {
   void decline(std::uint64_t transfer) noexcept;
   /// Sends what the sender has yet to hear.
   void pump() noexcept;
+
+  tally arrived;  ///< Whole messages. It lies beside the accounts, since every arrival writes both.
 
  private:
   struct account {

@@ -65,6 +65,7 @@ class endpoint final : public links::connector_listener {
   [[nodiscard]] peer* find_peer(int world_rank) const noexcept {
     return peers_[static_cast<std::size_t>(world_rank)].get();
   }
+  [[nodiscard]] const std::vector<peer*>& known_peers() const noexcept { return known_peers_; }
   [[nodiscard]] matcher& matching() const noexcept { return *matcher_; }
   [[nodiscard]] group_table& groups() const noexcept { return *groups_; }
   [[nodiscard]] remote_table& exposed() const noexcept { return *exposed_; }

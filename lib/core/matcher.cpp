@@ -49,6 +49,7 @@ void matcher::cancel(receive_operation& receive) noexcept {
 }
 
 void matcher::on_message(lane_end& from, const message_head& head, detail::const_bytes data) noexcept {
+  from.ledger.arrived.add(data.size());
   if (receive_operation* const receive = claim(head.label)) [[likely]] {
     deliver(*receive, head, data);
     from.ledger.repay(head.label.space, data.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/core/counters.hpp>
 #include <colane/core/data.hpp>
 #include <colane/core/group.hpp>
 #include <colane/core/message.hpp>
@@ -34,6 +35,8 @@ class messenger {
   }
   /// The transport to `peer`, the reason for it, and each lane's marking.
   [[nodiscard]] colane::link_info link_info(int peer) const;
+  /// A snapshot of this rank's traffic, queues and dispatch delays, in all its teams.
+  [[nodiscard]] colane::counters counters() const;
 
   /// Sends `data` to `peer`. It owns an rvalue and borrows anything else. It may wait for the matching receive; once it
   /// returns, the data is the caller's again and the peer needs nothing more from this rank.

@@ -40,7 +40,7 @@ inline void outbox::begin_burst(const send_operation& first) noexcept {
   if (!to.fits_label() || lane_.home.limits().max_message < burst::longest) return;
   burst& begun = first.team_->sending();
   begun.begin(first.peer_, lane_.level, wire::label(wire::kind::small, to.packed()), lane_.link().batch(),
-              credit_[wire::account_of(to.space)]);
+              accounts_[wire::account_of(to.space)]);
   lane_.writer.track(begun);
 }
 
@@ -49,13 +49,15 @@ inline bool outbox::starved(space_id space) const noexcept {
 }
 
 [[gnu::always_inline]] inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
-  const bool eager = send.data_.size() <= eager_limit_;
-  const std::size_t cost = wire::cost_of(eager ? send.data_.size() : 0);
-  std::size_t& credit = credit_[wire::account_of(send.space())];
-  if (credit < cost) [[unlikely]]
+  const std::size_t size = send.data_.size();
+  const bool eager = size <= eager_limit_;
+  const std::size_t cost = wire::cost_of(eager ? size : 0);
+  send_account& account = accounts_[wire::account_of(send.space())];
+  if (account.credit < cost) [[unlikely]]
     return attempt::no_credit;
   if (!(eager ? try_eager(send) : try_rendezvous(send))) return attempt::no_room;
-  credit -= cost;
+  account.credit -= cost;
+  if (eager) account.sent.add(size);
   return attempt::sent;
 }
 
@@ -145,6 +147,7 @@ void outbox::pump() noexcept {
     if (outcome == attempt::sent) continue;
     send.unlink();
     send.stage_ = send_operation::stage::starved;
+    ++credit_stalls_;
     own_backlog().add(send);
     lane_.sched.charge(backlog_effort);
     lane_.writer.wake();
@@ -177,6 +180,7 @@ void outbox::on_accept(std::uint64_t transfer, const wire::acceptance& answer) n
     return;  // withdrawn meanwhile
   }
   send->stage_ = send_operation::stage::committed;
+  accounts_[wire::account_of(send->space())].sent.add(send->data_.size());
   lane_.uploads.begin(*send, transfer, answer);
 }
 
@@ -186,10 +190,10 @@ void outbox::on_decline(std::uint64_t transfer) noexcept {
 }
 
 void outbox::on_credit(std::size_t account, std::uint64_t bytes) noexcept {
-  if (account >= wire::accounts || bytes > lane_.home.limits().credit - credit_[account]) {
+  if (account >= wire::accounts || bytes > lane_.home.limits().credit - accounts_[account].credit) {
     return lane_.reject("it returned credit that it was never given");
   }
-  credit_[account] += bytes;
+  accounts_[account].credit += bytes;
   if (backlog_) lane_.writer.wake();
 }
 

@@ -3,6 +3,7 @@
 #include <colane/base/intrusive_list.hpp>
 #include <colane/core/backlog.hpp>
 #include <colane/core/send.hpp>
+#include <colane/core/tally.hpp>
 #include <colane/core/wire.hpp>
 
 #include <array>
@@ -20,7 +21,7 @@ class lane_end;
 /// The sends of one lane up to their commit point: an eager send's frame, or the acceptance of an announced one.
 class outbox {
  public:
-  outbox(lane_end& lane, std::size_t credit) noexcept : lane_(lane), credit_{credit, credit} {}
+  outbox(lane_end& lane, std::size_t credit) noexcept : lane_(lane), accounts_{{{credit}, {credit}}} {}
 
   /// The link is known, and with it how much an eager frame can carry.
   void open(std::size_t max_frame) noexcept;
@@ -31,6 +32,11 @@ class outbox {
   void fail_doomed(const std::exception_ptr& loss) noexcept;
   [[nodiscard]] std::vector<send_operation*> uncommitted();
   void pump() noexcept;
+  /// The sends that have passed their commit point.
+  [[nodiscard]] tally sent() const noexcept {
+    return {accounts_[0].sent.messages + accounts_[1].sent.messages, accounts_[0].sent.bytes + accounts_[1].sent.bytes};
+  }
+  [[nodiscard]] std::uint64_t credit_stalls() const noexcept { return credit_stalls_; }
 
   void on_accept(std::uint64_t transfer, const wire::acceptance& answer) noexcept;
   void on_decline(std::uint64_t transfer) noexcept;
@@ -51,13 +57,14 @@ class outbox {
   backlog& own_backlog();
 
   lane_end& lane_;
-  std::array<std::size_t, wire::accounts> credit_;
+  std::array<send_account, wire::accounts> accounts_;
   std::size_t eager_limit_ = 0;
   detail::intrusive_list<send_operation> queue_;  // waits for the link, or for room on it
   std::unique_ptr<backlog> backlog_;
   send_operation* offered_ = nullptr;  // one at a time, and it keeps its place in the backlog
   std::unordered_map<std::uint64_t, send_operation*> announced_;
   std::uint64_t numbered_ = 0;
+  std::uint64_t credit_stalls_ = 0;
 };
 
 }  // namespace colane::core

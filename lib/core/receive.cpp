@@ -1,6 +1,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/matcher.hpp>
 #include <colane/core/receive.hpp>
+#include <colane/sched/tracer.hpp>
 
 #include <fmt/format.h>
 
@@ -9,6 +10,7 @@
 namespace colane::core {
 
 detail::progress receive_operation::start(detail::waiter& starter) noexcept {
+  if (detail::must_trace(starter)) return start_traced(starter);
   return start_with(starter, [&]() __attribute__((flatten)) {
     const group& team = *team_;
     key = {.space = space()};

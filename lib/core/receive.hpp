@@ -81,6 +81,7 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
   friend class matcher;
   friend class bulk_receiver;
 
+  detail::progress start_traced(detail::waiter& starter) noexcept;
   /// Prepares for a matched message. Returns the failure if its payload cannot be taken.
   std::exception_ptr admit(const message_head& head) noexcept {
     const bool fits = call_ != nullptr ? head.call == *call_ && head.size == capacity_ : head.size <= capacity_;

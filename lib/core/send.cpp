@@ -1,12 +1,14 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/peer.hpp>
 #include <colane/core/send.hpp>
+#include <colane/sched/tracer.hpp>
 
 #include <fmt/format.h>
 
 namespace colane::core {
 
 detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
+  if (detail::must_trace(starter)) return start_traced(starter);
   return start_with(starter, [&]() __attribute__((flatten)) {
     const group& team = *team_;
     endpoint& home = team.home();

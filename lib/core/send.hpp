@@ -60,6 +60,7 @@ class [[nodiscard("a send does nothing until it is awaited")]] send_operation : 
   enum class stage : std::uint8_t { queued, starved, announced, committed };
 
   detail::progress start_alone(detail::waiter& starter) noexcept;
+  detail::progress start_traced(detail::waiter& starter) noexcept;
   /// Deals with all that is unusual at the start; throws for a bad argument.
   bool ends_at_once();
   /// Why the send must not go on, if so, apart from the loss of its peer.

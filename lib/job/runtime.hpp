@@ -25,6 +25,8 @@ class runtime {
 
   /// The team of all ranks.
   [[nodiscard]] team world() const;
+  /// The same as `world().counters()`.
+  [[nodiscard]] colane::counters counters() const { return world().counters(); }
 
   /// Runs the rank until a task or any other operation has ended, and returns its result or throws its error.
   template <detail::operation Op>

@@ -51,6 +51,7 @@ class waiter {
   priority level = priority::normal;
   bool cancelled = false;    ///< What is started now must end as cancelled, without effect.
   bool demoted = false;      ///< Lowered from high: a task started here first goes through the normal queue.
+  bool is_probe = false;     ///< It follows an operation for the `tracer`.
   std::uint32_t boosts = 0;  ///< Mutexes held here that high tasks wait for; see `scheduler::boost`.
 
  protected:

@@ -3,6 +3,7 @@
 #include <colane/base/intrusive_list.hpp>
 #include <colane/base/options.hpp>
 #include <colane/base/priority.hpp>
+#include <colane/sched/dispatch_sampler.hpp>
 #include <colane/sched/executor.hpp>
 #include <colane/sched/loop_watch.hpp>
 #include <colane/sched/operation.hpp>
@@ -20,6 +21,7 @@
 namespace colane::detail {
 
 class offload_pool;
+class tracer;
 struct contention;
 
 /// A completion queue for each lane, which the loop polls. Transports are such.
@@ -77,7 +79,10 @@ class scheduler {
 
   /// Queues `step`, unless it is queued already.
   void schedule(runnable& step, priority level) noexcept {
-    if (!step.linked()) ready_[level].push_back(step);
+    if (step.linked()) return;
+    if (--until_sample_[level] == 0) [[unlikely]]
+      until_sample_[level] = samplers_[level].sample();
+    ready_[level].push_back(step);
   }
 
   /// Queues a step that continues `who` after a completion.
@@ -134,6 +139,10 @@ class scheduler {
   [[nodiscard]] time_point now() const noexcept { return system_.now(); }
   timer_heap& timers() noexcept { return timers_; }
   loop_watch& watch() noexcept { return watch_; }
+  [[nodiscard]] const dispatch_sampler& sampler(priority level) const noexcept { return samplers_[level]; }
+  /// Null unless the rank is being traced.
+  [[nodiscard]] tracer* tracing() const noexcept { return tracer_; }
+  void set_tracer(tracer* trace) noexcept { tracer_ = trace; }
   reactor& system() noexcept { return system_; }
   [[nodiscard]] colane::executor executor() const { return colane::executor(inbox_); }
 
@@ -148,6 +157,8 @@ class scheduler {
   std::exception_ptr take_failure() noexcept { return std::exchange(failure_, nullptr); }
 
  private:
+  friend class dispatch_sampler;
+
   static bool boosted(const waiter& who) noexcept;
 
   bool pass() noexcept;
@@ -163,10 +174,12 @@ class scheduler {
   void sleep() noexcept;
 
   per_lane<intrusive_list<runnable>> ready_;
+  per_lane<std::uint32_t> until_sample_{1, 1};
   intrusive_list<runnable> deferred_;
   runnable* successor_ = nullptr;
   waiter* running_ = nullptr;
   std::int64_t turn_ = turn_length;
+  tracer* tracer_ = nullptr;
   priority dispatching_ = priority::normal;
   bool normal_step_owed_ = false;
   bool shares_core_ = false;
@@ -190,6 +203,7 @@ class scheduler {
   intrusive_list<contention> contentions_;
   std::unique_ptr<offload_pool> offloads_;
   scheduler_host* host_ = nullptr;
+  per_lane<dispatch_sampler> samplers_{{*this, priority::normal}, {*this, priority::high}};
 };
 
 }  // namespace colane::detail

@@ -13,6 +13,7 @@
 #include <colane/sched/stopped.hpp>
 #include <colane/sched/task.hpp>
 #include <colane/sched/task_group.hpp>
+#include <colane/sched/trace_span.hpp>
 #include <colane/sched/when_all.hpp>
 #include <colane/sched/when_any.hpp>
 #include <colane/sched/with_priority.hpp>

@@ -31,6 +31,13 @@ task<> connection::close() const {
 }
 
 link_info connection::link_info() const { return state().describe(serve::other_end); }
+
+counters connection::counters() const {
+  colane::counters taken = ends().counters();
+  taken.labels.emplace_back("connection", peer_address());
+  return taken;
+}
+
 std::string connection::peer_address() const { return state().address(); }
 std::size_t connection::max_message() const { return state().max_message(); }
 core::messenger connection::ends() const { return core::messenger(state().ends()); }

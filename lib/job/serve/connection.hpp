@@ -53,6 +53,9 @@ class connection {
 
   /// The transport, the reason for it, and each lane's marking.
   [[nodiscard]] colane::link_info link_info() const;
+  /// A snapshot of this connection's traffic, with the other end as peer 1, and of the rank's dispatch delays. Its
+  /// label `connection` is `peer_address()`.
+  [[nodiscard]] colane::counters counters() const;
   /// The other end's numeric "HOST:PORT".
   [[nodiscard]] std::string peer_address() const;
   /// The longest message in either direction: the lower of the two ends' limits.
