@@ -20,8 +20,8 @@ _LIBRARIES = {
     "fmt": _library("fmt"),
     "hwloc": _library("hwloc"),
     "hwy": _library("libhwy"),
-    "ibverbs": _library("libibverbs"),
-    # Loaded at run time, and only under a launcher that needs it.
+    # These two are loaded at run time, so that a program starts on a host without them.
+    "ibverbs": _library("libibverbs", linked = False),
     "pmix": _library("pmix", linked = False),
     "sodium": _library("libsodium"),
     "uring": _library("liburing"),

@@ -2,8 +2,14 @@ load("//bazel:defs.bzl", "colane_library")
 
 colane_library(
     name = "base",
-    srcs = glob(["*.cpp"]),
-    hdrs = glob(["*.hpp"]),
+    srcs = glob(
+        ["*.cpp"],
+        exclude = ["shared_library.cpp"],
+    ),
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = ["shared_library.hpp"],
+    ),
     implementation_deps = [
         "@system//:cli11",
         "@system//:hwy",
@@ -17,6 +23,14 @@ colane_library(
     deps = [
         "@system//:fmt",
     ],
+)
+
+colane_library(
+    name = "shared_library",
+    srcs = ["shared_library.cpp"],
+    hdrs = ["shared_library.hpp"],
+    visibility = ["//lib:__subpackages__"],
+    deps = [":base"],
 )
 
 exports_files(

@@ -61,6 +61,7 @@ colane_library(
     srcs = glob(["launchers/*.cpp"]),
     hdrs = glob(["launchers/*.hpp"]),
     implementation_deps = [
+        "//lib/base:shared_library",
         "@system//:fmt",
         "@system//:pmix",
         "@system//:sodium",

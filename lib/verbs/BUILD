@@ -31,6 +31,7 @@ colane_library(
     visibility = ["//tests/verbs:__pkg__"],
     deps = [
         "//lib/base",
+        "//lib/base:shared_library",
         "//lib/link",
         "//lib/sched",
         "@system//:ibverbs",

@@ -41,7 +41,7 @@ void throw_verb_error(const std::string& action, int number) {
 
 adapter::adapter(detail::reactor& system, port chosen)
     : port_(std::move(chosen)),
-      domain_(made(ibv_alloc_pd(context()), "cannot make a protection domain")),
+      domain_(made(ibv().alloc_pd(context()), "cannot make a protection domain")),
       events_(system, context()->async_fd, *this) {}
 
 adapter::~adapter() {
@@ -52,7 +52,7 @@ adapter::~adapter() {
 handle<ibv_mr> adapter::register_memory(detail::bytes memory, unsigned access) {
   ++counts_.registrations;
   const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  return made(ibv_reg_mr_iova2(domain(), memory.data(), memory.size(), address, access), "cannot register memory");
+  return made(ibv().reg_mr_iova2(domain(), memory.data(), memory.size(), address, access), "cannot register memory");
 }
 
 const ibv_mr* adapter::heap_registration(detail::const_bytes memory) noexcept {
@@ -92,14 +92,14 @@ void adapter::await_last_receive(const queue_pair_observer& observer) noexcept {
 
 void adapter::readable() noexcept {
   ibv_async_event event{};
-  while (ibv_get_async_event(context(), &event) == 0) {
+  while (ibv().get_async_event(context(), &event) == 0) {
     handle_event(event);
-    ibv_ack_async_event(&event);
+    ibv().ack_async_event(&event);
   }
 }
 
 void adapter::handle_event(const ibv_async_event& event) noexcept {
-  const auto text = [&] { return port_.name() + " reports: " + ibv_event_type_str(event.event_type); };
+  const auto text = [&] { return port_.name() + " reports: " + ibv().event_type_str(event.event_type); };
   const auto observer = [&] { return static_cast<queue_pair_observer*>(event.element.qp->qp_context); };
   switch (event.event_type) {
     // Some devices give no other sign that a queue pair has failed.

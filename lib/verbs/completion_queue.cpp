@@ -7,9 +7,9 @@ namespace colane::verbs {
 
 completion_queue::completion_queue(detail::reactor& system, adapter& device, std::size_t capacity)
     : largest_(static_cast<std::size_t>(device.where().device_limits.max_cqe)),
-      channel_(made(ibv_create_comp_channel(device.context()), "cannot make a completion channel")),
+      channel_(made(ibv().create_comp_channel(device.context()), "cannot make a completion channel")),
       queue_(made(
-          ibv_create_cq(device.context(), static_cast<int>(std::min(capacity, largest_)), nullptr, channel_.get(), 0),
+          ibv().create_cq(device.context(), static_cast<int>(std::min(capacity, largest_)), nullptr, channel_.get(), 0),
           "cannot make a completion queue")),
       fetched_(batch),
       watch_(system, channel_->fd, *this) {}
@@ -20,7 +20,7 @@ void completion_queue::ensure_capacity(std::size_t capacity) {
     throw error(errc::limit_exceeded,
                 "the adapter's completion queues hold " + std::to_string(largest_) + ", too few for another peer");
   }
-  if (const int failure = ibv_resize_cq(get(), static_cast<int>(std::min(2 * capacity, largest_)))) {
+  if (const int failure = ibv().resize_cq(get(), static_cast<int>(std::min(2 * capacity, largest_)))) {
     throw_verb_error("cannot enlarge a completion queue for another peer", failure);
   }
 }
@@ -32,8 +32,8 @@ void completion_queue::arm() noexcept {
 void completion_queue::readable() noexcept {
   ibv_cq* queue = nullptr;
   void* unused = nullptr;
-  while (ibv_get_cq_event(channel_.get(), &queue, &unused) == 0) {
-    ibv_ack_cq_events(queue, 1);
+  while (ibv().get_cq_event(channel_.get(), &queue, &unused) == 0) {
+    ibv().ack_cq_events(queue, 1);
     armed_ = false;
   }
 }

@@ -12,7 +12,7 @@ constexpr std::size_t least_borrowed = 2048;
 
 std::string explain(ibv_wc_status status) {
   if (status == IBV_WC_RETRY_EXC_ERR) return "the peer's adapter does not answer";
-  return std::string("an RDMA request failed: ") + ibv_wc_status_str(status);
+  return std::string("an RDMA request failed: ") + ibv().wc_status_str(status);
 }
 
 std::optional<links::remote_key> key_of(links::const_bytes memory, const ibv_mr* registration) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <infiniband/verbs.h>
+#include <colane/verbs/library.hpp>
+
 #include <unistd.h>
 
 #include <memory>
@@ -18,14 +19,14 @@ class release {
   }
 
  private:
-  static void destroy(ibv_device** list) noexcept { ibv_free_device_list(list); }
-  static void destroy(ibv_context* context) noexcept { ibv_close_device(context); }
-  static void destroy(ibv_pd* domain) noexcept { ibv_dealloc_pd(domain); }
-  static void destroy(ibv_mr* region) noexcept { ibv_dereg_mr(region); }
-  static void destroy(ibv_comp_channel* channel) noexcept { ibv_destroy_comp_channel(channel); }
-  static void destroy(ibv_cq* queue) noexcept { ibv_destroy_cq(queue); }
-  static void destroy(ibv_srq* queue) noexcept { ibv_destroy_srq(queue); }
-  static void destroy(ibv_qp* pair) noexcept { ibv_destroy_qp(pair); }
+  static void destroy(ibv_device** list) noexcept { ibv().free_device_list(list); }
+  static void destroy(ibv_context* context) noexcept { ibv().close_device(context); }
+  static void destroy(ibv_pd* domain) noexcept { ibv().dealloc_pd(domain); }
+  static void destroy(ibv_mr* region) noexcept { ibv().dereg_mr(region); }
+  static void destroy(ibv_comp_channel* channel) noexcept { ibv().destroy_comp_channel(channel); }
+  static void destroy(ibv_cq* queue) noexcept { ibv().destroy_cq(queue); }
+  static void destroy(ibv_srq* queue) noexcept { ibv().destroy_srq(queue); }
+  static void destroy(ibv_qp* pair) noexcept { ibv().destroy_qp(pair); }
 
   pid_t creator_ = ::getpid();
 };

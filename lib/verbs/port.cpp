@@ -23,20 +23,23 @@ error bad_setting(const std::string& name, const std::string& value, const std::
 std::vector<ibv_gid_entry> gids_of(const port& found) {
   const std::size_t most = static_cast<std::size_t>(found.state.gid_tbl_len) * found.device_limits.phys_port_cnt;
   std::vector<ibv_gid_entry> gids(most);
-  const ssize_t count = ibv_query_gid_table(found.context.get(), gids.data(), gids.size(), 0);
+  const ssize_t count = ibv().query_gid_table(found.context.get(), gids.data(), gids.size(), 0, sizeof(ibv_gid_entry));
   gids.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   std::erase_if(gids, [&](const ibv_gid_entry& entry) { return entry.port_num != found.number; });
   return gids;
 }
 
 std::string examine(port& found) {
-  if (const int failure = ibv_query_port(found.context.get(), found.number, &found.state)) {
+  // The exported function fills the struct up to `flags`, which is all that we read.
+  auto* const state = reinterpret_cast<_compat_ibv_port_attr*>(&found.state);
+  if (const int failure = ibv().query_port(found.context.get(), found.number, state)) {
     return detail::os_error("cannot query it", failure).text();
   }
   found.gids = gids_of(found);
   if (found.context->device->transport_type != IBV_TRANSPORT_IB) return "it is neither InfiniBand nor RoCE";
   if (found.device_limits.max_srq == 0) return "it has no shared receive queues";
-  if (found.state.state != IBV_PORT_ACTIVE) return std::string("its state is ") + ibv_port_state_str(found.state.state);
+  if (found.state.state != IBV_PORT_ACTIVE)
+    return std::string("its state is ") + ibv().port_state_str(found.state.state);
   const std::optional<ibv_gid_entry> best = best_gid(found.gids);
   if (!best) return "it has no GID; give its network interface an address";
   found.gid = *best;
@@ -44,9 +47,9 @@ std::string examine(port& found) {
 }
 
 void add_ports_of(ibv_device* device, std::vector<port>& ports) {
-  port found{.device = ibv_get_device_name(device)};
-  ibv_context* const context = ibv_open_device(device);
-  const int failure = context == nullptr ? errno : ibv_query_device(context, &found.device_limits);
+  port found{.device = ibv().get_device_name(device)};
+  ibv_context* const context = ibv().open_device(device);
+  const int failure = context == nullptr ? errno : ibv().query_device(context, &found.device_limits);
   if (context != nullptr) found.context = handle<ibv_context>(context);
   if (failure != 0) {
     found.obstacle = detail::os_error("cannot open it", failure).text();
@@ -95,7 +98,7 @@ int marking_or(int fallback, int value, int largest, const char* name) {
 
 std::vector<port> find_ports() {
   int count = 0;
-  const handle<ibv_device*> devices(ibv_get_device_list(&count));
+  const handle<ibv_device*> devices(ibv().get_device_list(&count));
   if (!devices && errno == ENOSYS) throw error(errc::refused, "no RDMA device: the kernel has no RDMA support loaded");
   if (!devices) throw detail::os_error("cannot list the RDMA devices", errno);
   std::vector<port> ports;

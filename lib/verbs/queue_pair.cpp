@@ -61,7 +61,7 @@ queue_pair::queue_pair(shared_lane& lane, lane_member& member, queue_pair_observ
                             .srq = lane.receives(),
                             .cap = {.max_send_wr = send_depth, .max_send_sge = 2, .max_inline_data = inline_size},
                             .qp_type = IBV_QPT_RC};
-    created = ibv_create_qp(lane.device().domain(), &wanted);
+    created = ibv().create_qp(lane.device().domain(), &wanted);
     max_inline_ = wanted.cap.max_inline_data;
     if (created != nullptr) break;
   }
@@ -110,7 +110,7 @@ void queue_pair::close() noexcept {
   observer_.unlink();
   if (!pair_.get_deleter().inherited()) {
     ibv_qp_attr stopped{.qp_state = IBV_QPS_ERR};
-    if (connected_ && ibv_modify_qp(get(), &stopped, IBV_QP_STATE) == 0) lane_.device().await_last_receive(observer_);
+    if (connected_ && ibv().modify_qp(get(), &stopped, IBV_QP_STATE) == 0) lane_.device().await_last_receive(observer_);
     lane_.remove(address_.number);
   }
   pair_.reset();
@@ -118,7 +118,7 @@ void queue_pair::close() noexcept {
 }
 
 void queue_pair::modify(ibv_qp_attr& attributes, int mask, const std::string& action) {
-  if (const int failure = ibv_modify_qp(get(), &attributes, IBV_QP_STATE | mask)) throw_verb_error(action, failure);
+  if (const int failure = ibv().modify_qp(get(), &attributes, IBV_QP_STATE | mask)) throw_verb_error(action, failure);
 }
 
 }  // namespace colane::verbs

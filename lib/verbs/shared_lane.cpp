@@ -21,7 +21,7 @@ constexpr std::size_t completions_for(std::size_t links) { return most_receive_b
 
 handle<ibv_srq> make_receive_queue(adapter& device, std::size_t depth) {
   ibv_srq_init_attr wanted{.attr = {.max_wr = static_cast<std::uint32_t>(depth), .max_sge = 1}};
-  return made(ibv_create_srq(device.domain(), &wanted), "cannot make a shared receive queue");
+  return made(ibv().create_srq(device.domain(), &wanted), "cannot make a shared receive queue");
 }
 
 }  // namespace

@@ -25,19 +25,22 @@ registry& all_transports() {
 
 // Older kernels give a forked child the pinned pages, and leave the parent with copies that the adapter cannot see.
 void prepare_for_fork() {
+  const library& loaded = ibv();
   static std::once_flag once;
-  std::call_once(once, [] {
-    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  std::call_once(once, [&] {
+    if (loaded.is_fork_initialized() == IBV_FORK_DISABLED) loaded.fork_init();
   });
 }
 
 port port_for(const options& settings) {
   std::vector<port> ports;
   try {
+    prepare_for_fork();
     ports = find_ports();
   } catch (const error& failure) {
     if (settings.device->empty()) throw;
-    throw error(errc::invalid_argument, "COLANE_DEVICE is '" + *settings.device + "', but there is " + failure.text());
+    throw error(errc::invalid_argument,
+                "COLANE_DEVICE is '" + *settings.device + "', but verbs is off: " + failure.text());
   }
   return choose_port(ports, settings);
 }
@@ -98,7 +101,6 @@ std::string describe(const port& shown) {
 }  // namespace
 
 std::unique_ptr<links::transport> make_transport(detail::scheduler& sched, const options& settings) {
-  prepare_for_fork();
   return std::make_unique<transport>(sched, settings);
 }
 

@@ -19,7 +19,7 @@ colane_binary(
         "setup_test.cpp",
         "subject.hpp",
     ],
-    linkopts = ["-Wl,--wrap=ibv_modify_qp"],
+    linkopts = ["-Wl,--wrap=dlvsym"],
     deps = [
         "//lib/base",
         "//lib/link",
@@ -45,6 +45,20 @@ colane_binary(
     deps = [
         "//lib:colane",
         "//lib/verbs",
+    ],
+)
+
+sh_test(
+    name = "absent_libraries_test",
+    size = "small",
+    srcs = ["absent_libraries_test.sh"],
+    args = [
+        "$(rootpath //tools:colane)",
+        "$(rootpath :ranks)",
+    ],
+    data = [
+        ":ranks",
+        "//tools:colane",
     ],
 )
 

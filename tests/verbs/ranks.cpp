@@ -151,7 +151,9 @@ task<> killed(team world) {
 }
 
 task<> which_transport(team world) {
-  co_await round_trip(world);
+  int total = world.rank() + 1;
+  co_await world.allreduce(total, colane::sum);
+  expect(total == 3, "the allreduce gives the sum");
   const colane::link_info link = world.link_info(1 - world.rank());
   if (world.rank() == 0) std::printf("transport %s: %s\n", link.transport.c_str(), link.why.c_str());
 }

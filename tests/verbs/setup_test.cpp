@@ -16,20 +16,30 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 #include <utility>
 
 namespace {
 
 std::vector<std::pair<int, int>> routes_seen;  // service level and traffic class
+decltype(&ibv_modify_qp) real_modify_qp = nullptr;
+
+// Soft-RoCE accepts a service level but does not keep it.
+int watch_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+  if ((mask & IBV_QP_AV) != 0) routes_seen.emplace_back(attributes->ah_attr.sl, attributes->ah_attr.grh.traffic_class);
+  return real_modify_qp(pair, attributes, mask);
+}
 
 }  // namespace
 
-// The linker sends the library's calls through here. Soft-RoCE accepts a service level but does not keep it.
+// The linker sends the library's look-ups through here.
 // NOLINTBEGIN(*-identifier-naming)
-extern "C" int __real_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask);
-extern "C" int __wrap_ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
-  if ((mask & IBV_QP_AV) != 0) routes_seen.emplace_back(attributes->ah_attr.sl, attributes->ah_attr.grh.traffic_class);
-  return __real_ibv_modify_qp(pair, attributes, mask);
+extern "C" void* __real_dlvsym(void* library, const char* name, const char* version);
+extern "C" void* __wrap_dlvsym(void* library, const char* name, const char* version) {
+  void* const found = __real_dlvsym(library, name, version);
+  if (std::string_view(name) != "ibv_modify_qp") return found;
+  real_modify_qp = reinterpret_cast<decltype(real_modify_qp)>(found);
+  return reinterpret_cast<void*>(watch_modify_qp);
 }
 // NOLINTEND(*-identifier-naming)
 

@@ -1,9 +1,9 @@
 // libpmix is loaded only when it is needed, so that a program starts on a host without it. Its macros call the library,
 // so its structs are filled in by hand.
+#include <colane/base/shared_library.hpp>
 #include <colane/job/launchers/launchers.hpp>
 #include <colane/job/launchers/shared_store.hpp>
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <pmix.h>
 
@@ -18,20 +18,13 @@ constexpr std::chrono::seconds time_for_a_roll_call{3};
 constexpr std::chrono::milliseconds pause_between_fences{10};
 
 class libpmix {
-  // If the program's MPI has loaded its own copy, this finds that one.
-  void* handle_ = ::dlopen("libpmix.so.2", RTLD_NOW | RTLD_GLOBAL);
-
-  template <class Function>
-  Function* find(const char* name) const {
-    void* const found = handle_ == nullptr ? nullptr : ::dlsym(handle_, name);
-    if (found != nullptr) return reinterpret_cast<Function*>(found);
-    throw error(errc::refused, fmt::format("cannot load PMIx ({}): install libpmix, or add the launcher's copy to "
-                                           "LD_LIBRARY_PATH, or set COLANE_RENDEZVOUS",
-                                           ::dlerror()));
-  }
+  detail::shared_library file_{
+      "libpmix.so.2", "PMIx",
+      "install libpmix, or add the launcher's copy to LD_LIBRARY_PATH, or set COLANE_RENDEZVOUS"};
 
  public:
-#define COLANE_FROM_LIBPMIX(name) decltype(&::name) name = find<decltype(::name)>(#name)  // NOLINT(*-macro-parentheses)
+// NOLINTNEXTLINE(*-macro-parentheses)
+#define COLANE_FROM_LIBPMIX(name) decltype(&::name) name = file_.find<decltype(::name)>(#name)
   COLANE_FROM_LIBPMIX(PMIx_Init);
   COLANE_FROM_LIBPMIX(PMIx_Finalize);
   COLANE_FROM_LIBPMIX(PMIx_Put);
