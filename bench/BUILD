@@ -13,8 +13,15 @@ SUITES = [
 
 colane_library(
     name = "driver",
-    srcs = ["driver.cpp"],
-    hdrs = ["driver.hpp"],
+    srcs = [
+        "driver.cpp",
+        "lanes_trial.cpp",
+    ],
+    hdrs = [
+        "driver.hpp",
+        "lanes_trial.hpp",
+    ],
+    visibility = ["//tools:__pkg__"],
     deps = [
         "//bench/common",
         "//lib:colane",
