@@ -61,6 +61,11 @@ class intrusive_list {
   [[nodiscard]] bool empty() const noexcept { return ends_.next_ == &ends_; }
   [[nodiscard]] T& front() const noexcept { return static_cast<T&>(*ends_.next_); }
   [[nodiscard]] T& back() const noexcept { return static_cast<T&>(*ends_.previous_); }
+  /// Null for the first.
+  [[nodiscard]] T* before(T& element) const noexcept {
+    list_hook* const previous = static_cast<list_hook&>(element).previous_;
+    return previous != &ends_ ? static_cast<T*>(previous) : nullptr;
+  }
   iterator begin() noexcept { return iterator(ends_.next_); }
   iterator end() noexcept { return iterator(&ends_); }
 

@@ -116,6 +116,8 @@ const std::vector<row>& table() {
        "Seconds after which a pending send or collective logs what it waits for. 0 turns that off."},
       {"hold_report_ms", number{&options::hold_report_ms, 0, 1'000'000},
        "Milliseconds that a task may hold its core while high work waits, before that is logged. 0 turns that off."},
+      {"max_pending", number{&options::max_pending, 16, 1'000'000'000},
+       "How many operations of one kind may wait in one queue; see docs/reliability.md. One more is `limit_exceeded`."},
 
       {"socket_leaders_from", number{&options::socket_leaders_from, 1, max_ranks},
        "From this many ranks on a host, collectives go through a leader on each CPU socket."},

@@ -65,6 +65,7 @@ struct options {
   number stall_report_s = number::by_default{60};
   number hold_report_ms = number::by_default{100};
   text trace = text::by_default{};
+  number max_pending = number::by_default{1 << 24};
 
   number socket_leaders_from = number::by_default{16};
   number host_radix = number::by_default{8};

@@ -110,6 +110,11 @@ std::exception_ptr endpoint::loss_of(int world_rank) const noexcept {
   return death != deaths_.end() ? death->second : std::make_exception_ptr(closed_error(world_rank));
 }
 
+void endpoint::reject_pending(const char* what) const {
+  throw error(errc::limit_exceeded,
+              fmt::format("{} {} are pending already, which is the limit (max_pending)", limits_.max_pending, what));
+}
+
 void endpoint::fail_doomed() noexcept {
   troubled_ = true;
   matcher_->discard_doomed();

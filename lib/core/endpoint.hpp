@@ -26,6 +26,8 @@ struct endpoint_limits {
   std::size_t max_message = SIZE_MAX;
   /// Whether peers may reach our buffers directly, and make us keep any number of their receive patterns.
   bool trusted = true;
+  /// Operations that may wait in each of this rank's own queues. The two ends may differ in this.
+  std::size_t max_pending = std::size_t{1} << 24;
 };
 
 /// One rank's end of all its links: it matches messages, and runs the protocols that move them. It outlives its groups,
@@ -78,6 +80,8 @@ class endpoint final : public links::connector_listener {
   [[nodiscard]] bool troubled() const noexcept { return troubled_; }
   /// What operations with a lost peer fail with.
   [[nodiscard]] std::exception_ptr loss_of(int world_rank) const noexcept;
+  /// Throws the `limit_exceeded` for one more of `what` than `max_pending`.
+  [[noreturn]] void reject_pending(const char* what) const;
   /// A lane has less to linger for.
   void linger_progressed() noexcept;
 

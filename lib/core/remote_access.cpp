@@ -48,14 +48,46 @@ remote_access::remote_access(lane_end& lane) noexcept : lane_(lane), service_(la
   lane.home.exposed().enrol(*this);
 }
 
+void remote_access::check_room() const {
+  if (copies_.in_use() + static_cast<std::size_t>(accesses_) >= lane_.home.limits().max_pending) [[unlikely]]
+    lane_.home.reject_pending("one-sided accesses to one rank on one lane");
+}
+
+queued_copy& remote_access::make_copy(std::uint64_t offset, detail::bytes local, bool keeps) {
+  queued_copy& made = copies_.take();
+  made.offset = offset;
+  made.size = local.size();
+  made.kept = keeps;
+  if (keeps) {
+    made.value = {};
+    detail::copy_bytes(made.value.data(), local);
+  } else {
+    made.borrowed = local.data();
+  }
+  return made;
+}
+
+void remote_access::withdraw(series& shorter, const std::exception_ptr& failure) noexcept {
+  const bool inside_one = shorter.moved_ != 0;
+  if (shorter.waiting_.size() == (inside_one ? 1 : 0)) return;
+  shorter.dropped_for_ = failure;
+  queued_copy& first = shorter.waiting_.pop();
+  copies_.give_back(shorter.waiting_);
+  if (inside_one) return shorter.waiting_.push(first);
+  copies_.give_back(first);
+  shorter.unlink();
+  finish_sending(shorter);
+}
+
 void remote_access::start(access& added) noexcept {
+  added.unlink();
   step made = failure_ ? step::stalled : advance(added);
   while (made == step::moved && lane_.sched.turn_left()) made = advance(added);
   if (made != step::finished) enqueue(added);
 }
 
 void remote_access::enqueue(access& added) noexcept {
-  if (failure_) return added.ended(failure_);
+  if (failure_) return end(added, failure_);
   queue_.push_back(added);
   lane_.writer.wake();
 }
@@ -73,6 +105,7 @@ void remote_access::pump() noexcept {
 }
 
 remote_access::step remote_access::advance(access& next) noexcept {
+  if (next.is_series_) return advance_series(static_cast<series&>(next));
   if (const std::exception_ptr doom = next.begun ? nullptr : next.doom()) {
     lane_.sched.charge();
     next.ended(doom);
@@ -93,6 +126,48 @@ remote_access::step remote_access::advance(access& next) noexcept {
   return step::finished;
 }
 
+remote_access::step remote_access::advance_series(series& next) noexcept {
+  if (const std::exception_ptr doom = next.moved_ != 0 ? nullptr : next.doom()) {
+    lane_.sched.charge();
+    withdraw(next, doom);
+    return step::finished;
+  }
+  while (!next.lent_.empty() && lane_.writer.has_settled(next.lent_.front().offset)) {
+    copies_.give_back(next.lent_.pop());
+  }
+  queued_copy& first = next.waiting_.front();
+  next.place = next.base.advanced(first.offset);
+  next.local = first.local();
+  if (!move_slice(next)) return step::stalled;
+  next.begun = true;
+  if (next.moved_ < next.local.size()) return step::moved;
+  next.moved_ = 0;
+  next.waiting_.pop();
+  first.offset = next.lent_until;
+  const bool lent = first.kept && next.base.way == route::adapter && !lane_.writer.has_settled(next.lent_until);
+  lent ? next.lent_.push(first) : copies_.give_back(first);
+  if (!next.waiting_.empty()) return step::moved;
+  finish_sending(next);
+  return step::finished;
+}
+
+void remote_access::finish_sending(series& sent) noexcept {
+  const route way = sent.base.way;
+  const bool arrived = !sent.begun || way == route::mapped ||
+                       (way == route::adapter ? lane_.writer.has_settled(sent.done_at_) : sent.done_at_ <= settled_);
+  if (arrived) return end(sent, nullptr);
+  (way == route::adapter ? with_adapter_ : with_peer_).push_back(sent);
+}
+
+void remote_access::end(access& done, const std::exception_ptr& failure) noexcept {
+  if (!done.is_series_) return done.ended(failure);
+  auto& whole = static_cast<series&>(done);
+  copies_.give_back(whole.waiting_);
+  copies_.give_back(whole.lent_);
+  copies_.trim();
+  done.ended(failure ? failure : std::exchange(whole.dropped_for_, nullptr));
+}
+
 bool remote_access::move_slice(access& next) noexcept {
   const remote_place place = next.place.advanced(next.moved_);
   const detail::bytes rest = next.local.subspan(next.moved_);
@@ -104,12 +179,13 @@ bool remote_access::move_slice(access& next) noexcept {
     if (link == nullptr) return false;
     if (place.way == route::emulated) {
       slice = emulate_slice(*link, place, rest, next.reads);
+      if (slice.size == 0) return false;
       next.done_at_ = requested_;
     } else {
       slice = next.reads ? link->read(place.key, rest) : link->write(place.key, rest, next.local.size());
+      if (slice.size == 0) return false;
       next.done_at_ = !next.reads && slice.size == rest.size() ? link->confirm() : slice.settled_at;
     }
-    if (slice.size == 0) return false;
     lane_.writer.wrote();
   }
   lane_.sched.charge(slice.size);
@@ -173,7 +249,8 @@ void remote_access::await_completion(access& sent, route way) noexcept {
   flying.push_back(sent);
   if (!sent.updates() || (sent.update_sent_ && way == route::emulated)) sent.handed_over();
   // Requests complete in order, so a run of copies needs only its last.
-  if (earlier != nullptr && !earlier->updates() && !sent.updates() && sent.stands_for(*earlier)) {
+  if (earlier != nullptr && !earlier->is_series_ && !earlier->updates() && !sent.updates() &&
+      sent.stands_for(*earlier)) {
     earlier->unlink();
     earlier->ended(nullptr);
   }
@@ -185,7 +262,7 @@ void remote_access::complete(access& done) noexcept {
     done.change.expected = done.previous;
     done.update_sent_ = false;
   }
-  done.updates() && !done.update_sent_ ? enqueue(done) : done.ended(nullptr);
+  done.updates() && !done.update_sent_ ? enqueue(done) : end(done, nullptr);
 }
 
 void remote_access::on_settled() noexcept {
@@ -222,7 +299,7 @@ void remote_access::fail_all(const std::exception_ptr& failure) noexcept {
   service_.forget();
   questions_ = {};
   for (detail::intrusive_list<access>* const list : {&with_adapter_, &with_peer_, &queue_}) {
-    while (!list->empty()) list->pop_front().ended(failure);
+    while (!list->empty()) end(list->pop_front(), failure);
   }
 }
 

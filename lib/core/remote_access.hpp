@@ -3,6 +3,7 @@
 #include <colane/base/bytes.hpp>
 #include <colane/base/fifo.hpp>
 #include <colane/base/intrusive_list.hpp>
+#include <colane/core/copy_queue.hpp>
 #include <colane/core/remote_place.hpp>
 #include <colane/core/remote_service.hpp>
 #include <colane/core/remote_word.hpp>
@@ -41,14 +42,41 @@ class access : public detail::list_hook {
   bool begun = false;
 
  protected:
+  access() = default;
+  explicit access(bool is_series) noexcept : is_series_(is_series) {}
   virtual ~access() = default;
 
  private:
   friend class remote_access;
 
+  bool is_series_ = false;
   bool update_sent_ = false;
   std::size_t moved_ = 0;
   std::uint64_t done_at_ = 0;  // a ticket, or a count of emulated requests
+};
+
+/// Any number of copies in one direction, to or from the memory that begins at `base`, which end as one. Nothing is
+/// kept of a copy that the link has taken, since the completion of the last stands for all.
+class series : public access {
+ public:
+  /// Whether more copies may join it.
+  [[nodiscard]] bool is_open() const noexcept { return !dropped_for_; }
+
+  remote_place base;
+
+ protected:
+  series() noexcept : access(true) {}
+  ~series() override = default;
+
+ private:
+  friend class remote_access;
+
+  void handed_over() noexcept final {}
+  [[nodiscard]] bool stands_for(const access& /*earlier*/) const noexcept final { return false; }
+
+  copy_chain waiting_;
+  copy_chain lent_;  // kept values that the link still reads
+  std::exception_ptr dropped_for_;
 };
 
 /// One lane's one-sided traffic. Accesses move a slice at a time and in turns, each by its own route. They use no
@@ -62,6 +90,18 @@ class remote_access : public detail::list_hook {
   /// The same, but all of it later.
   void enqueue(access& added) noexcept;
 
+  /// Throws `limit_exceeded` if the lane has no room for one more access or copy.
+  void check_room() const;
+  /// Counts an access from its making to its end, for `check_room`.
+  void count(int change) noexcept { accesses_ += change; }
+
+  /// Makes a copy for `extend`. With `keeps` it holds the bytes of `local`, which are a word at most.
+  queued_copy& make_copy(std::uint64_t offset, detail::bytes local, bool keeps);
+  /// A series that has been started must be started again after this.
+  static void extend(series& longer, queued_copy& added) noexcept { longer.waiting_.push(added); }
+  /// Drops the copies that have not begun, if any. The series then ends with `failure`, once the others have ended.
+  void withdraw(series& shorter, const std::exception_ptr& failure) noexcept;
+
   void on_frame(links::frame_header header, const std::byte* payload) noexcept;
   void on_settled() noexcept;
   void pump() noexcept;
@@ -72,6 +112,9 @@ class remote_access : public detail::list_hook {
   enum class step : std::uint8_t { stalled, moved, finished };
 
   step advance(access& next) noexcept;
+  step advance_series(series& next) noexcept;
+  void finish_sending(series& sent) noexcept;
+  void end(access& done, const std::exception_ptr& failure) noexcept;
   bool move_slice(access& next) noexcept;
   links::posted emulate_slice(links::link& link, remote_place place, detail::bytes rest, bool reads) noexcept;
   bool send_update(access& next) noexcept;
@@ -88,6 +131,8 @@ class remote_access : public detail::list_hook {
   detail::intrusive_list<access> with_adapter_;
   detail::intrusive_list<access> with_peer_;
   detail::fifo<detail::bytes> questions_;  // where each answer goes
+  copy_store copies_;
+  std::ptrdiff_t accesses_ = 0;
   std::size_t asked_bytes_ = 0;
   std::uint64_t requested_ = 0;
   std::uint64_t settled_ = 0;

@@ -7,7 +7,7 @@ namespace colane::rma {
 
 /// An access that could not be done on the spot, from its start until it has taken effect at its target. It may outlive
 /// its operation, and deletes itself.
-class transfer final : public core::access, private ordered_access, private request_member, public pooled {
+class transfer final : public core::access, private ordered_access, public pooled {
  public:
   transfer(destination to, const copy_plan* copy, const update_plan* update, priority inherited)
       : context_(*to.context), peer_(to.peer) {
@@ -30,6 +30,8 @@ class transfer final : public core::access, private ordered_access, private requ
     }
     if (const std::exception_ptr failure = doom()) std::rethrow_exception(failure);
     lane_ = &windows_[1]->lane_to(target(), to.level.value_or(context_.level.value_or(inherited)), word.way);
+    lane_->one_sided().check_room();
+    context_.prepare(target().world_rank);
   }
 
   [[nodiscard]] bool does_nothing() const noexcept { return local.empty() && !updates(); }
@@ -42,17 +44,7 @@ class transfer final : public core::access, private ordered_access, private requ
     start();
   }
 
-  void start_for(request& joined, bool keeps) {
-    if (keeps) {
-      detail::copy_bytes(reinterpret_cast<std::byte*>(&previous), local);
-      local = {reinterpret_cast<std::byte*>(&previous), local.size()};
-    }
-    keeps_ = keeps;
-    join(joined, lane_->sched);
-    start();
-  }
-
-  void cancel() noexcept override {
+  void cancel() noexcept {
     if (begun) return;
     core::access::unlink();
     ended(detail::cancellation());
@@ -65,6 +57,7 @@ class transfer final : public core::access, private ordered_access, private requ
   void start() {
     for (window_state* const used : windows_) used->access_started();
     core::remote_access& lane = lane_->one_sided();
+    lane.count(+1);
     if (context_.add(*this, target().world_rank)) lane.start(*this);
   }
 
@@ -85,20 +78,18 @@ class transfer final : public core::access, private ordered_access, private requ
 
   [[nodiscard]] bool stands_for(const core::access& earlier) const noexcept override {
     const auto& other = static_cast<const transfer&>(earlier);
-    const bool needed = other.op_ != nullptr || (other.keeps_ && !lane_->writer.has_settled(other.lent_until));
-    return !needed && other.holder() == holder() && &other.context_ == &context_ && other.epoch == epoch &&
-           other.windows_ == windows_;
+    return other.op_ == nullptr && &other.context_ == &context_ && other.epoch == epoch && other.windows_ == windows_;
   }
 
   void ended(const std::exception_ptr& failure) noexcept override {
     if (!failure && updates() && word.way == core::route::mapped) windows_[1]->wake(target());
-    const bool reported = op_ != nullptr || holder() != nullptr;
+    const bool reported = op_ != nullptr;
     if (op_ != nullptr) {
       op_->started_ = nullptr;
       op_->previous_ = previous;
       failure ? op_->fail(failure, urgency()) : op_->succeed(urgency());
     }
-    if (holder() != nullptr) leave(failure, urgency());
+    lane_->one_sided().count(-1);
     context_.remove(*this, target().world_rank, failure, reported, urgency());
     for (window_state* const used : windows_) used->access_ended();
     delete this;
@@ -110,7 +101,72 @@ class transfer final : public core::access, private ordered_access, private requ
   access_operation* op_ = nullptr;
   int peer_;
   bool early_ = false;
-  bool keeps_ = false;
+};
+
+/// What a request counts in place of its puts, or of its gets, to one part of a window in one epoch of a context. It
+/// deletes itself once all of them have taken effect.
+class merged_copies final : public core::series, private ordered_access, private request_member, public pooled {
+ public:
+  /// What copies must share to be counted as one. Long ones stay apart, so that short ones take turns with them.
+  struct sort {
+    window_state* window;
+    const part* target;
+    core::lane_end* lane;
+    bool reads;
+    bool is_long;
+
+    bool operator==(const sort&) const = default;
+  };
+
+  static void merge(request& joined, context_state& context, const sort& kind, std::size_t offset, detail::bytes local,
+                    bool keeps) {
+    core::remote_access& lane = kind.lane->one_sided();
+    lane.check_room();
+    merged_copies* run = context.find_merged(kind.target->world_rank, [&](const merged_copies& open) {
+      return open.holder() == &joined && open.sort_ == kind && open.is_open();
+    });
+    std::unique_ptr<merged_copies> made(run == nullptr ? new merged_copies(context, kind) : nullptr);
+    core::queued_copy& copy = lane.make_copy(offset, local, keeps);
+    if (made) (run = made.release())->enrol(joined);
+    core::remote_access::extend(*run, copy);
+    if (!run->held_) lane.start(*run);
+  }
+
+ private:
+  merged_copies(context_state& context, const sort& kind) noexcept : context_(context), sort_(kind) {
+    base = kind.target->data;
+    reads = kind.reads;
+  }
+
+  void enrol(request& joined) noexcept {
+    join(joined, sort_.lane->sched);
+    sort_.window->access_started();
+    sort_.lane->one_sided().count(+1);
+    held_ = !context_.add(*this, sort_.target->world_rank);
+  }
+
+  merged_copies* as_merged() noexcept override { return this; }
+  void cancel() noexcept override { sort_.lane->one_sided().withdraw(*this, detail::cancellation()); }
+
+  void proceed() noexcept override {
+    held_ = false;
+    sort_.lane->one_sided().enqueue(*this);
+  }
+
+  [[nodiscard]] std::exception_ptr doom() const noexcept override { return sort_.window->doom(*sort_.target); }
+
+  void ended(const std::exception_ptr& failure) noexcept override {
+    const detail::urgency when = detail::urgency_of(sort_.lane->level);
+    sort_.lane->one_sided().count(-1);
+    leave(failure, when);
+    context_.remove(*this, sort_.target->world_rank, failure, true, when);
+    sort_.window->access_ended();
+    delete this;
+  }
+
+  context_state& context_;
+  sort sort_;
+  bool held_ = false;  // by a fence
 };
 
 void access_operation::cancel() noexcept {
@@ -127,11 +183,16 @@ void access_operation::launch(detail::waiter& starter, const copy_plan* copy, co
 void access_operation::launch(request& joined, destination to, copy_plan copy, bool keeps) noexcept try {
   if (to.peer == no_peer) return;
   window_state::check_exists(copy.window);
-  copy.window->check_range(to.peer, copy.offset, copy.count);
-  detail::scheduler& loop = copy.window->loop();
-  auto made = std::make_unique<transfer>(to, &copy, nullptr, running_level(loop));
-  if (made->does_nothing()) return;
-  made.release()->start_for(joined, keeps);
+  window_state& window = *copy.window;
+  const part& target = window.check_range(to.peer, copy.offset, copy.count);
+  if (const std::exception_ptr failure = window.doom(target)) return joined.note_failure(failure);
+  const detail::bytes local(copy.local, copy.count * window.element_size());
+  if (local.empty()) return;
+  detail::scheduler& loop = window.loop();
+  const priority level = to.level.value_or(to.context->level.value_or(running_level(loop)));
+  const merged_copies::sort kind{&window, &target, &window.lane_to(target, level, core::route::emulated), copy.reads,
+                                 local.size() > detail::scheduler::slice_bytes};
+  merged_copies::merge(joined, *to.context, kind, copy.offset * window.element_size(), local, keeps);
   loop.run_deferred();
 } catch (...) {
   joined.note_failure(std::current_exception());

@@ -15,12 +15,15 @@
 namespace colane::rma {
 
 class context_state;
+class merged_copies;
 
 /// An unfinished access, as its context sees it.
 class ordered_access : public detail::list_hook {
  public:
   /// No fence holds it back any more.
   virtual void proceed() noexcept = 0;
+  /// Null unless it is a run of merged copies.
+  virtual merged_copies* as_merged() noexcept { return nullptr; }
 
   std::uint64_t epoch = 0;
   std::uint64_t after = 0;  ///< It waits for those to its target that have an earlier epoch than this.
@@ -66,6 +69,23 @@ class context_state : public std::enable_shared_from_this<context_state> {
     before_fence_ = unfinished_;
   }
 
+  /// The latest run of merged copies to `world_rank` that `fits` and is of the present epoch, or null. The search is
+  /// short, so it can miss one.
+  template <class Fits>
+  merged_copies* find_merged(int world_rank, Fits fits) {
+    constexpr int most_searched = 16;
+    flow& way = flows_[world_rank];
+    detail::intrusive_list<ordered_access>& newest = way.held.empty() ? way.running : way.held;
+    ordered_access* each = newest.empty() ? nullptr : &newest.back();
+    for (int searched = 0; each != nullptr && each->epoch == epoch_ && searched < most_searched; ++searched) {
+      if (merged_copies* const run = each->as_merged(); run != nullptr && fits(*run)) return run;
+      each = newest.before(*each);
+    }
+    return nullptr;
+  }
+
+  /// After this or `find_merged`, `add` needs no memory.
+  void prepare(int world_rank) { flows_.try_emplace(world_rank); }
   /// Returns false if `added` must wait for its `proceed`.
   bool add(ordered_access& added, int world_rank);
   /// `reported` says that somebody else hears of the `failure`. This may delete the state.

@@ -96,3 +96,17 @@ colane_guest_test(
     data = PROGRAMS,
     program = "mixed.sh",
 )
+
+colane_test(
+    name = "footprint_test",
+    srcs = ["footprint_test.cpp"],
+    # The sanitizers bring their own operator new.
+    tags = [
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = [
+        "//lib:colane",
+        "//tests/sim",
+    ],
+)

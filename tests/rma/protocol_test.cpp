@@ -75,6 +75,30 @@ TEST_CASE("a put that fails after it has returned is reported by the next quiet"
   });
 }
 
+TEST_CASE("cancelling merged gets drops those that wait, and ends only when the others have arrived") {
+  const sim::conditions network = GENERATE(sim::conditions{}, with_adapters);
+  sim::cluster({.network = network}).run([](team world) -> task<> {
+    constexpr std::size_t count = 20'000;
+    const auto words = co_await make_window<word>(world, 1);
+    words.local()[0] = 7;
+    co_await world.barrier();
+    if (world.rank() == 0) {
+      const context access;
+      std::vector<word> got(count);
+      request all;
+      for (word& each : got) all.merge(access.get(words, 1, 0, each));
+      const auto outcome = co_await as_result(with_timeout(all, 0s));
+      CHECK(outcome.error() == errc::timed_out);
+      const auto arrived = std::ranges::count(got, 7);
+      CHECK(arrived > 0);
+      CHECK(std::cmp_less(arrived, count));
+      co_await sleep_for(1s);
+      CHECK(std::ranges::count(got, 7) == arrived);
+    }
+    co_await words.close();
+  });
+}
+
 // With no cache the team is freed with the send, so a flush after that would write to freed memory.
 TEST_CASE("a merged send may hold the last handle of its team") {
   sim::cluster({.settings = {.team_cache = 0}, .network = sim::conditions{}}).run([](team world) -> task<> {
