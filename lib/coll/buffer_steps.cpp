@@ -20,18 +20,18 @@ int reduce_slice(execution& run, const circle& members, const loan_terms* lent, 
   const std::byte* partial = slice.of(run.in()).data();
   for (int step = 1; step < members.size(); ++step) {
     const int peer = members[members.after(-step)];
-    const borrowed theirs(run, peer, lent[peer], lent[peer].in, slice);
+    borrowed theirs(run, peer, lent[peer], lent[peer].in, slice);
     if (theirs.data() == nullptr) return peer;
     combine(result.data(), theirs.data(), partial, slice.size, nullptr);
+    if (!theirs.give_back()) return peer;
     partial = result.data();
   }
   if (arguments.op == reduce_op::avg) run.team().kernels().divide(arguments.type, result, members.size());
   for (int step = 1; step < members.size(); ++step) {
     const int peer = members[members.after(-step)];
-    const borrowed theirs(run, peer, lent[peer], lent[peer].out, slice);
-    if (theirs.data() == nullptr) return peer;
     // What was just read is in the cache, however large the whole.
-    detail::copy_piece(theirs.data(), result, lent[peer].in.address == lent[peer].out.address ? 0 : run.out().size());
+    const std::size_t total = lent[peer].in.address == lent[peer].out.address ? 0 : run.out().size();
+    if (!borrowed::write(run, peer, lent[peer], lent[peer].out.advanced(slice.offset), result, total)) return peer;
   }
   run.sched->charge(slice.size * (members.size() - 1));
   return no_peer;

@@ -56,19 +56,30 @@ void loan::expired() noexcept {
   end(detail::urgency::normal);
 }
 
-borrowed::borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept
-    : link_(link_to(run, peer)) {
-  const auto map = [&](links::remote_key key, std::size_t size) {
-    std::byte* const place = link_ != nullptr ? link_->map(key, size) : nullptr;
-    maps_ += place != nullptr ? 1 : 0;
-    return place;
-  };
-  const auto* const shown = reinterpret_cast<permit*>(map(terms.permit, sizeof(permit)));
-  if (shown != nullptr && shown->valid.load()) data_ = map(data.advanced(piece.offset), piece.size);
+borrowed::borrowed(execution& run, int peer, const loan_terms& terms) noexcept : link_(link_to(run, peer)) {
+  const std::byte* const shown = link_ != nullptr ? link_->map(terms.permit, sizeof(permit)) : nullptr;
+  mapped_ = shown != nullptr;
+  permitted_ = mapped_ && reinterpret_cast<const permit*>(shown)->valid.load();
 }
 
-borrowed::~borrowed() {
-  for (; maps_ > 0; --maps_) link_->unmap();
+borrowed::borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept
+    : borrowed(run, peer, terms) {
+  if (permitted_) data_ = link_->map(data.advanced(piece.offset), piece.size);
+}
+
+borrowed::~borrowed() { std::ignore = give_back(); }
+
+bool borrowed::write(execution& run, int peer, const loan_terms& terms, links::remote_key target, const_bytes source,
+                     std::size_t total) noexcept {
+  // Each write ends with an `unmap`, so the next needs the permit anew.
+  for (std::size_t done = 0; done < source.size();) {
+    const borrowed access(run, peer, terms);
+    if (!access.permitted_) return false;
+    const std::size_t written = access.link_->write(target.advanced(done), source.subspan(done), total).size;
+    if (written == 0) return false;
+    done += written;
+  }
+  return true;
 }
 
 }  // namespace colane::coll

@@ -5,6 +5,7 @@
 #include <colane/sched/timer_heap.hpp>
 
 #include <cstdint>
+#include <utility>
 
 namespace colane::coll {
 
@@ -47,7 +48,7 @@ class loan final : public transfer, private detail::timer {
   int members_seen_ = 0;
 };
 
-/// Maps a piece of what a peer has lent. It must not last beyond the present step.
+/// Maps a piece of what a peer has lent, for reading. It must not last beyond the present step.
 class borrowed {
  public:
   borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept;
@@ -56,12 +57,22 @@ class borrowed {
   ~borrowed();
 
   /// Null if the loan was recalled or the link has broken.
-  [[nodiscard]] std::byte* data() const noexcept { return data_; }
+  [[nodiscard]] const std::byte* data() const noexcept { return data_; }
+  /// Ends the reading. If it returns false, the peer may have taken its data back, and what was read must not be used.
+  [[nodiscard]] bool give_back() noexcept { return std::exchange(mapped_, false) && link_->unmap(); }
+
+  /// Copies `source` to `target` in what a peer has lent, and returns whether it could. `total` is `link::write`'s.
+  [[nodiscard]] static bool write(execution& run, int peer, const loan_terms& terms, links::remote_key target,
+                                  const_bytes source, std::size_t total) noexcept;
 
  private:
+  /// Maps only the permit.
+  borrowed(execution& run, int peer, const loan_terms& terms) noexcept;
+
   links::link* link_;
-  int maps_ = 0;
-  std::byte* data_ = nullptr;
+  bool mapped_ = false;
+  bool permitted_ = false;
+  const std::byte* data_ = nullptr;
 };
 
 }  // namespace colane::coll

@@ -102,7 +102,7 @@ void bulk_receiver::pump() noexcept {
     const std::byte* const piece = lane_.link().map(next.source.advanced(next.pulled_to), size);
     if (piece == nullptr) return lane_.reject("its buffer can no longer be read");
     next.receive->take(next.pulled_to, {piece, size}, next.head.size);
-    lane_.link().unmap();
+    if (!lane_.link().unmap()) return lane_.reject("its buffer can no longer be read");
     lane_.sched.charge(size);
     next.pulled_to += size;
     if (next.pulled_to < next.head.size) {

@@ -110,10 +110,11 @@ class link {
   /// Copies the start of `source`, which may be any memory, to what the peer exposed. Later frames arrive after it.
   /// `total` is the size of the whole transfer, a hint for cache policy.
   virtual posted write(remote_key /*target*/, const_bytes /*source*/, std::size_t /*total*/) noexcept { return {}; }
-  /// The address in this process of what the peer exposed; null if the link is broken. The peer's `sever` waits for the
-  /// `unmap` that must follow within the same step.
-  virtual std::byte* map(remote_key /*memory*/, std::size_t /*size*/) noexcept { return nullptr; }
-  virtual void unmap() noexcept {}
+  /// The address in this process of what the peer exposed, for reading; null if the link is broken. The peer's `sever`
+  /// waits for the `unmap` that must follow within the same step, unless this thread is stopped meanwhile.
+  virtual const std::byte* map(remote_key /*memory*/, std::size_t /*size*/) noexcept { return nullptr; }
+  /// If it returns false, the peer may have taken its memory back, and what was read must not be used.
+  [[nodiscard]] virtual bool unmap() noexcept { return false; }
 
   /// Like `expose`, for a whole region of the shared heap, which the peer may also `read` and change by `atomic`.
   virtual std::optional<remote_key> expose_region(const_bytes region) noexcept { return expose(region); }
@@ -146,8 +147,8 @@ class link_pair {
   /// Begins to deliver what arrives.
   virtual void listen(per_lane<link_listener*> listeners) = 0;
   /// Breaks both lanes, so that the peer gets `on_broken` where the transport can tell it; our listeners hear nothing
-  /// more. Returns true once no kernel, adapter or peer can touch memory that was lent or exposed; until then the core
-  /// asks again now and then. `peer_is_gone` says that the peer is known to run no more.
+  /// more. Returns true once no kernel, adapter or peer can change or use memory that was lent or exposed; until then
+  /// the core asks again now and then. `peer_is_gone` says that the peer is known to run no more.
   virtual bool sever(bool peer_is_gone) noexcept = 0;
   /// Whether the peer is between a `map` and its `unmap`. If not, its next `map` sees our earlier seq_cst stores.
   [[nodiscard]] virtual bool peer_is_mapping() const noexcept { return false; }

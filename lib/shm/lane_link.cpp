@@ -104,14 +104,27 @@ links::posted lane_link::post(std::uint64_t label, links::const_bytes payload, s
 
 links::posted lane_link::write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept {
   const std::size_t size = std::min(source.size(), detail::scheduler::slice_bytes);
-  std::byte* const place = map(target, size);
+  std::byte* const place = enter(target, size);
   if (place == nullptr) return {};
-  detail::copy_piece(place, source.first(size), total);
-  unmap();
-  return {.size = size};
+  if (own_.copier.thread != 0) {
+    copy_unless(in_.shared().flags.writer, ring::severed, place, source.first(size), total);
+  } else {
+    detail::copy_piece(place, source.first(size), total);
+  }
+  return {.size = unmap() ? size : 0};
 }
 
-std::byte* lane_link::map(links::remote_key memory, std::size_t size) noexcept {
+const std::byte* lane_link::map(links::remote_key memory, std::size_t size) noexcept { return enter(memory, size); }
+
+bool lane_link::unmap() noexcept {
+  // Only on x86-64 can the peer take its memory back meanwhile, and there loads keep their order.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const bool still_lent = !in_.shared().writer_has(ring::severed);
+  own_.touches_peer.store(0, std::memory_order_release);
+  return still_lent;
+}
+
+std::byte* lane_link::enter(links::remote_key memory, std::size_t size) noexcept {
   if (broken_) return nullptr;
   std::byte* const place = far_.heap->find(memory, size, heap_window_);
   if (place == nullptr) {
@@ -121,7 +134,7 @@ std::byte* lane_link::map(links::remote_key memory, std::size_t size) noexcept {
   // Either the peer's `sever` sees this, or we see its flag.
   own_.touches_peer.store(1);
   if (!in_.shared().writer_has(ring::severed)) return place;
-  unmap();
+  own_.touches_peer.store(0, std::memory_order_release);
   return nullptr;
 }
 

@@ -43,8 +43,8 @@ class lane_link final : public links::link {
     return far_.heap->expose(memory);
   }
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
-  std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
-  void unmap() noexcept override { own_.touches_peer.store(0, std::memory_order_release); }
+  const std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
+  bool unmap() noexcept override;
   std::shared_ptr<std::byte> map_for_good(links::remote_key memory, std::size_t size) noexcept override {
     return {far_.heap->shared_from_this(), far_.heap->find(memory, size, heap_window_)};
   }
@@ -70,6 +70,7 @@ class lane_link final : public links::link {
   };
 
   std::byte* reserve_slot() noexcept;
+  std::byte* enter(links::remote_key memory, std::size_t size) noexcept;
   std::byte* full() noexcept;
   void call_reader() const noexcept;
   void deliver(std::uint64_t header) noexcept;

@@ -3,6 +3,7 @@
 #include <colane/base/bytes.hpp>
 #include <colane/base/priority.hpp>
 #include <colane/sched/scheduler.hpp>
+#include <colane/shm/guarded_copy.hpp>
 
 #include <array>
 #include <atomic>
@@ -50,6 +51,7 @@ struct ring {
 struct outbound {
   per_lane<ring> rings;
   alignas(apart) std::atomic<std::uint32_t> touches_peer;  ///< This end is copying to or from the peer's buffer.
+  copier_id copier;  ///< Set if a pause ends those copies. Between threads it is not: they could read freed memory.
 };
 
 struct alignas(apart) doorbell {

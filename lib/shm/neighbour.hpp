@@ -38,6 +38,7 @@ class heap_view : public std::enable_shared_from_this<heap_view> {
  public:
   explicit heap_view(descriptor file);
 
+  [[nodiscard]] bool is_own() const noexcept { return own_; }
   /// Between threads, any memory can be exposed.
   [[nodiscard]] std::optional<links::remote_key> expose(detail::const_bytes memory) const noexcept;
   /// Where exposed memory is in this process, or null. `window` is the caller's cache of the last answer.

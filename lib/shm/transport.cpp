@@ -129,6 +129,7 @@ class pair final : public links::link_offer {
       far_ = {map_whole(files[rings_file], sizeof(outbound)),
               neighbour_at(files[station_file], std::move(files[alarm_file])), view_of(std::move(files[heap_file]))};
     }
+    if (!far_.heap->is_own()) outbound_in(*own_mapping_).copier = copier_id::of_this_thread();
     const lane_link::far_end other{&outbound_in(*far_.rings), far_.rank.get(), far_.heap.get(),
                                    static_cast<unsigned>(theirs.details[0]) % lane_hub::doorbell_bits};
     for (const priority which : lanes) lane(which).join(other);
@@ -143,7 +144,7 @@ class pair final : public links::link_offer {
 
   bool sever(bool peer_is_gone) noexcept override {
     for (const priority which : lanes) lane(which).sever();
-    return peer_is_gone || !peer_is_mapping();
+    return peer_is_gone || !peer_is_mapping() || watch_.has_paused(outbound_in(*far_.rings).copier);
   }
 
   [[nodiscard]] bool peer_is_mapping() const noexcept override {
@@ -157,6 +158,7 @@ class pair final : public links::link_offer {
   descriptor file_;
   std::shared_ptr<mapping> own_mapping_;
   far_parts far_;
+  copier_watch watch_;
   lane_link normal_;
   lane_link high_;
 };

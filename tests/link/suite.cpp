@@ -337,7 +337,7 @@ TEST_CASE("exposed memory can be written, ahead of later frames, and mapped") {
   if (mapped == nullptr) return;
   CHECK(holds(mapped, source));
   CHECK_FALSE(test.b.pair->sever(false));
-  from.wire->unmap();
+  CHECK_FALSE(from.wire->unmap());
   test.until([&] { return test.b.pair->sever(false); });
   CHECK(from.wire->map(*key, size) == nullptr);
 }

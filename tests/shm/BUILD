@@ -18,3 +18,13 @@ colane_test(
         "//tests/link:rig",
     ],
 )
+
+colane_test(
+    name = "stopped_peer_test",
+    timeout = "moderate",
+    srcs = ["stopped_peer_test.cpp"],
+    deps = [
+        "//lib:colane",
+        "//lib/shm",
+    ],
+)

@@ -31,7 +31,10 @@ class link_end final : public links::link {
   std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override;
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
   std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
-  void unmap() noexcept override { --home_.mappings_; }
+  bool unmap() noexcept override {
+    --home_.mappings_;
+    return true;
+  }
   std::shared_ptr<std::byte> map_for_good(links::remote_key memory, std::size_t size) noexcept override;
   links::posted read(links::remote_key source, links::bytes room) noexcept override;
   links::posted atomic(links::remote_key word, const links::atomic_request& asked,

@@ -1,0 +1,120 @@
+#include <colane/base/bulk_copy.hpp>
+#include <colane/shm/guarded_copy.hpp>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+#if defined(__x86_64__) && __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#define COLANE_RESTARTS
+#endif
+
+namespace colane::shm {
+namespace {
+
+/// 0 unless /proc numbers threads as this process does.
+std::uint64_t own_pid_namespace() noexcept {
+  std::array<char, 16> shown{};
+  struct stat facts{};
+  const bool usable = ::readlink("/proc/self", shown.data(), shown.size() - 1) > 0 &&
+                      std::strtol(shown.data(), nullptr, 10) == ::getpid() && ::stat("/proc/self/ns/pid", &facts) == 0;
+  return usable ? facts.st_ino : 0;
+}
+
+bool is_off_its_core(std::uint64_t thread) noexcept {
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "/proc/%d/stat", static_cast<int>(thread));
+  const int file = ::open(text.data(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const ssize_t size = ::read(file, text.data(), text.size());
+  ::close(file);
+  // The state follows the name, which is in brackets.
+  const std::string_view line(text.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  const std::size_t name_end = line.rfind(')');
+  return name_end != std::string_view::npos && name_end + 2 < line.size() && line[name_end + 2] != 'R';
+}
+
+}  // namespace
+
+#ifdef COLANE_RESTARTS
+
+// `body` may be cut short at any instruction and begun again, so it must keep its progress in step with its stores.
+#define COLANE_GUARDED(body)         \
+  ".pushsection __rseq_cs, \"aw\"\n" \
+  ".balign 32\n"                     \
+  "9: .long 0, 0\n"                  \
+  ".quad 1f, 2f - 1f, 0f\n"          \
+  ".popsection\n"                    \
+  "jmp 0f\n"                         \
+  ".long %c[signature]\n"            \
+  "0: lea 9b(%%rip), %%rax\n"        \
+  "mov %%rax, %%fs:(%[slot])\n"      \
+  "1: testl %[bit], (%[flags])\n"    \
+  "jnz 2f\n" body "2: movq $0, %%fs:(%[slot])\n"
+
+copier_id copier_id::of_this_thread() noexcept {
+  const std::uint64_t space = __rseq_size != 0 ? own_pid_namespace() : 0;
+  return space != 0 ? copier_id{space, static_cast<std::uint64_t>(::gettid())} : copier_id{};
+}
+
+void copy_unless(const std::atomic<std::uint32_t>& flags, std::uint32_t bit, std::byte* to, detail::const_bytes piece,
+                 std::size_t total) noexcept {
+  const std::ptrdiff_t slot = __rseq_offset + static_cast<std::ptrdiff_t>(offsetof(rseq, rseq_cs));
+  const auto move = [&](std::size_t offset, std::size_t size) {
+    std::byte* target = to + offset;
+    const std::byte* source = piece.data() + offset;
+    asm volatile(COLANE_GUARDED("rep movsb\n")
+                 : "+&D"(target), "+&S"(source), "+&c"(size)
+                 : [slot] "r"(slot), [flags] "r"(&flags), [bit] "r"(bit), [signature] "i"(RSEQ_SIG)
+                 : "rax", "cc", "memory");
+  };
+  if (total < detail::uncached_transfer) [[likely]]
+    return move(0, piece.size());
+
+  const std::size_t head = std::min(piece.size(), -reinterpret_cast<std::uintptr_t>(to) % detail::cache_line);
+  const std::size_t tail = head + (piece.size() - head) / detail::cache_line * detail::cache_line;
+  if (head != 0) move(0, head);
+  std::size_t at = head;
+  asm volatile(COLANE_GUARDED("jmp 6f\n"
+                              "5:\n"
+                              ".irp n, 0, 1, 2, 3\n movdqu 16 * \\n(%[from], %[at]), %%xmm\\n\n .endr\n"
+                              ".irp n, 0, 1, 2, 3\n movntdq %%xmm\\n, 16 * \\n(%[to], %[at])\n .endr\n"
+                              "add $64, %[at]\n"
+                              "6: cmp %[end], %[at]\n"
+                              "jb 5b\n") "sfence\n"
+               : [at] "+&r"(at)
+               : [to] "r"(to), [from] "r"(piece.data()), [end] "r"(tail), [slot] "r"(slot), [flags] "r"(&flags),
+                 [bit] "r"(bit), [signature] "i"(RSEQ_SIG)
+               : "rax", "xmm0", "xmm1", "xmm2", "xmm3", "cc", "memory");
+  if (tail != piece.size()) move(tail, piece.size() - tail);
+}
+
+#else
+
+copier_id copier_id::of_this_thread() noexcept { return {}; }
+
+void copy_unless(const std::atomic<std::uint32_t>& /*flags*/, std::uint32_t /*bit*/, std::byte* to,
+                 detail::const_bytes piece, std::size_t total) noexcept {
+  detail::copy_piece(to, piece, total);
+}
+
+#endif
+
+// A thread shows its new state just before it leaves its core, and may be woken in between. So it is seen twice.
+bool copier_watch::has_paused(const copier_id& copier) noexcept {
+  constexpr std::chrono::milliseconds between_looks(10);
+  if (const auto now = std::chrono::steady_clock::now(); copier.thread != 0 && times_seen_ < 2 && now >= next_look_) {
+    next_look_ = now + between_looks;
+    times_seen_ = copier.pid_namespace == own_pid_namespace() && is_off_its_core(copier.thread) ? times_seen_ + 1 : 0;
+  }
+  return times_seen_ == 2;
+}
+
+}  // namespace colane::shm
