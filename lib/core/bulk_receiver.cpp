@@ -34,11 +34,15 @@ void bulk_receiver::accept(receive_operation& receive, const message_head& head,
 }
 
 void bulk_receiver::on_withdraw(std::uint64_t transfer) noexcept {
-  if (const auto parked = parked_.find(transfer); parked != parked_.end()) {
-    return lane_.home.matching().discard(*parked->second);
-  }
+  const auto parked = parked_.find(transfer);
   const auto found = downloads_.find(transfer);
-  if (found == downloads_.end()) return;  // declined, or its group has ended
+  if (parked == parked_.end() && found == downloads_.end()) return;  // declined, or its group has ended
+  const space_id space = (parked != parked_.end() ? parked->second->head : found->second.head).label.space;
+  // A collective that withdraws a message is about to revoke its team.
+  if (space == space_of(key_of(space), true) && lane_.home.limits().trusted && !lane_.home.groups().has_ended(space)) {
+    return on_revoked(transfer, space);
+  }
+  if (parked != parked_.end()) return lane_.home.matching().discard(*parked->second);
   if (found->second.begun) return lane_.reject("it withdrew a message that it had begun to send");
   // Each round of announcing and withdrawing leaves an acceptance queued, if the peer does not read.
   constexpr std::size_t most_untrusted_controls = 4096;
