@@ -25,6 +25,7 @@ colane_test(
     srcs = ["chaos_test.cpp"],
     deps = [
         ":chaos",
+        "//lib/coll",
         "//lib/sched",
         "//tests/sim",
     ],

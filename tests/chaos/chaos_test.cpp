@@ -1,5 +1,6 @@
 #include "tests/chaos/chaos.hpp"
 
+#include <colane/coll/team_state.hpp>
 #include <colane/sched/tasks.hpp>
 
 #include "tests/sim/cluster.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::uint64_t usual_seeds = 300;
 
-TEST_CASE("random programs keep every promise through cancellations and deaths", "[seeds]") {
+TEST_CASE("random programs keep every promise through cancellations, deaths, aborts and partitions", "[seeds]") {
   const std::vector<std::uint64_t> seeds = sim::seeds(usual_seeds);
   tally seen;
   for (const std::uint64_t seed : seeds) {
@@ -25,9 +26,33 @@ TEST_CASE("random programs keep every promise through cancellations and deaths",
   }
   for (const auto& [what, count] : seen) std::cout << what << ": " << count << '\n';
   if (seeds.size() < usual_seeds) return;
-  for (const char* what : {"received", "collective", "made a team", "closed a window", "shrank", "cancelled, revoking",
-                           "cancelled, to be tried again", "succeeded though cancelled", "killed at work",
-                           "killed in agree", "killed in shrink", "its host died"}) {
+  for (const char* what : {"received",
+                           "collective allreduce",
+                           "collective gatherv",
+                           "collective scatterv",
+                           "collective allgatherv",
+                           "collective alltoallv",
+                           "collective reduce_scatterv",
+                           "awaited a request",
+                           "tested a request to its end",
+                           "merged puts",
+                           "made a team",
+                           "closed a window",
+                           "shrank",
+                           "cancelled, revoking",
+                           "cancelled, to be tried again",
+                           "succeeded though cancelled",
+                           "killed at work",
+                           "killed in agree",
+                           "killed in shrink",
+                           "died with its host",
+                           "aborted at work",
+                           "aborted in agree",
+                           "aborted in shrink",
+                           "left out",
+                           "cut off at work",
+                           "cut off in agree",
+                           "mixed link kinds"}) {
     CAPTURE(what);
     CHECK(seen[what] > 0);
   }
@@ -61,6 +86,26 @@ TEST_CASE("a long message that dies with its sender fails its receive, and the n
   sim::cluster job({});
   job.kill(0, std::chrono::milliseconds(10));
   job.run(lose_the_first_of_two);
+}
+
+task<> cancel_amid_a_ring(team world) {
+  world.state().force(coll::collective::allgatherv, {coll::find_algorithm(coll::collective::allgatherv, "ring")});
+  const std::vector<int> counts{100'000, 1, 1};
+  std::vector<int> data(100'002);
+  co_await world.allgatherv(data, counts);
+  // Rank 0 announces its long block, passes a short one on, and withdraws the first before rank 1 begins.
+  co_await sleep_until(sim::time_point(std::chrono::milliseconds(world.rank() == 1 ? 1010 : 1000)));
+  const std::chrono::milliseconds patience(world.rank() == 0 ? 1 : 1000);
+  const result<void> gathered = co_await as_result(with_timeout(world.allgatherv(data, counts), patience));
+  REQUIRE(!gathered.has_value());
+  CHECK(gathered.error().kind() == (world.rank() == 0 ? errc::timed_out : errc::revoked));
+}
+
+TEST_CASE("a cancelled collective's next message is not taken for one that it withdrew") {
+  const std::chrono::milliseconds slow(50);
+  const sim::conditions late_revocations{.delay = {.normal = std::chrono::microseconds(1), .high = slow},
+                                         .control_delay = slow};
+  sim::cluster({.ranks = 3, .network = late_revocations}).run(cancel_amid_a_ring);
 }
 
 cost measured(int ranks, int hosts) {

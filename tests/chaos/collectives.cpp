@@ -5,6 +5,7 @@
 #include "tests/chaos/player.hpp"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 
 namespace colane::chaos {
@@ -20,80 +21,116 @@ struct rite {
   std::uint64_t topic;
   operation_options options;
 
-  [[nodiscard]] word sum_below(int members, std::size_t index) const {
-    word total = 0;
-    for (int member = 0; member < members; ++member) total += content(topic, member, index);
-    return total;
+  [[nodiscard]] bool is(std::initializer_list<coll::collective> kinds) const {
+    return std::ranges::find(kinds, kind) != kinds.end();
   }
 
-  [[nodiscard]] word expected(const team& members, std::size_t index) const {
-    const std::size_t own = static_cast<std::size_t>(members.rank()) * block;
-    const auto author = static_cast<int>(index / block);
-    switch (kind) {
-      case broadcast: return content(topic, root, index);
-      case scan: return sum_below(members.rank() + 1, index);
-      case exscan: return sum_below(members.rank(), index);
-      case reduce_scatter: return sum_below(members.size(), own + index);
-      case scatter: return content(topic, root, own + index);
-      case gather:
-      case allgather: return content(topic, author, index % block);
-      case alltoall: return content(topic, author, own + index % block);
-      default: return sum_below(members.size(), index);
+  /// The elements in the block that goes `from` one member `to` another.
+  [[nodiscard]] std::size_t count(int from, int to) const {
+    if (!is({gatherv, scatterv, allgatherv, alltoallv, reduce_scatterv})) return block;
+    const int by_sender = is({scatterv, reduce_scatterv}) ? 0 : from;
+    const int by_receiver = is({gatherv, allgatherv}) ? 0 : to;
+    const std::array<std::size_t, 4> choices{0, 1, block / 2, block};
+    return choices.at(content(~topic, by_sender, static_cast<std::size_t>(by_receiver)) % choices.size());
+  }
+
+  [[nodiscard]] bool deals() const {
+    return is({scatter, scatterv, reduce_scatter, reduce_scatterv, alltoall, alltoallv});
+  }
+  [[nodiscard]] bool collects() const { return is({gather, gatherv, allgather, allgatherv, alltoall, alltoallv}); }
+
+  /// Where in the input of `from` the block for `to` begins.
+  [[nodiscard]] std::size_t offset(int from, int to) const {
+    std::size_t before = 0;
+    for (int member = 0; deals() && member < to; ++member) before += count(from, member);
+    return before;
+  }
+
+  [[nodiscard]] bool contributes(int from, int to) const {
+    if (is({broadcast, scatter, scatterv})) return from == root;
+    return kind == scan ? from <= to : kind != exscan || from < to;
+  }
+
+  [[nodiscard]] std::vector<word> expected(const team& members) const {
+    const int to = members.rank();
+    std::vector<word> result(collects() ? 0 : count(0, to));
+    for (int from = 0; from < members.size(); ++from) {
+      if (!contributes(from, to)) continue;
+      const std::size_t source = offset(from, to);
+      const std::size_t target = collects() ? result.size() : 0;
+      result.resize(target + count(from, to));
+      for (std::size_t i = 0; target + i < result.size(); ++i) result[target + i] += content(topic, from, source + i);
     }
+    return result;
   }
 };
 
 task<> call_on(const team& members, const rite& call, std::span<word> in, std::span<word> out) {
+  std::vector<std::size_t> sent;
+  std::vector<std::size_t> taken;
+  for (int member = 0; member < members.size(); ++member) {
+    sent.push_back(call.count(members.rank(), member));
+    taken.push_back(call.count(member, members.rank()));
+  }
   switch (call.kind) {
+    case fanin: co_await members.fanin(call.root, call.options); break;
+    case fanout: co_await members.fanout(call.root, call.options); break;
     case broadcast: co_await members.broadcast(out, call.root, call.options); break;
     case reduce: co_await members.reduce(in, out, sum, call.root, call.options); break;
     case allreduce: co_await members.allreduce(in, out, sum, call.options); break;
     case scan: co_await members.scan(in, out, sum, call.options); break;
     case exscan: co_await members.exscan(in, out, sum, call.options); break;
     case reduce_scatter: co_await members.reduce_scatter(in, out, sum, call.options); break;
+    case reduce_scatterv: co_await members.reduce_scatterv(in, out, sent, sum, call.options); break;
     case gather: co_await members.gather(in, out, call.root, call.options); break;
+    case gatherv: co_await members.gatherv(in, out, taken, call.root, call.options); break;
     case scatter: co_await members.scatter(in, out, call.root, call.options); break;
+    case scatterv: co_await members.scatterv(in, sent, out, call.root, call.options); break;
     case allgather: co_await members.allgather(in, out, call.options); break;
+    case allgatherv: co_await members.allgatherv(in, out, taken, call.options); break;
     case alltoall: co_await members.alltoall(in, out, call.options); break;
+    case alltoallv: co_await members.alltoallv(in, sent, out, taken, call.options); break;
     default: co_await members.barrier(call.options);
   }
 }
 
 task<> perform(player& self, team members, rite call) {
   const coll::collective kind = call.kind;
-  const std::size_t whole = call.block * static_cast<std::size_t>(members.size());
-  const lease in(self, kind == scatter || kind == reduce_scatter || kind == alltoall ? whole : call.block);
-  const lease room(self, kind == gather || kind == allgather || kind == alltoall ? whole : call.block);
-  in.fill(call.topic, members.rank());
-  const bool in_place = kind == broadcast || (kind == allreduce && self.luck.one_in(2));
+  const int rank = members.rank();
+  const std::vector<word> expected = call.expected(members);
+  const lease in(self, call.deals() ? call.offset(rank, members.size()) : call.count(rank, 0));
+  const lease room(self, expected.size());
+  in.fill(call.topic, rank);
+  const bool in_place = kind == broadcast || (call.is({allreduce, scan, alltoall}) && self.luck.one_in(2));
   const std::span<word> out = in_place ? in.words : room.words;
   std::set<std::uint64_t>& entered = self.all.judge.pool(call.topic);
   entered.insert(static_cast<std::uint64_t>(self.rank));
 
   co_await call_on(members, call, in.words, out);
-  self.note("collective", std::string(coll::name_of(kind)) + " " + std::to_string(call.topic));
-  self.require(in_place || holds(in.words, call.topic, members.rank()), "a collective leaves its input alone");
-  if (kind == barrier) {
+  self.note("collective " + std::string(coll::name_of(kind)), std::to_string(call.topic));
+  self.require(in_place || holds(in.words, call.topic, rank), "a collective leaves its input alone");
+  if (call.is({fanin, reduce, gather, gatherv}) && rank != call.root) co_return;
+  if (call.is({barrier, fanin, fanout})) {
     for (int member = 0; member < members.size(); ++member) {
+      if (kind == fanout && member != call.root) continue;
       self.require(entered.contains(static_cast<std::uint64_t>(members.world_rank(member))), "a barrier waits for all");
     }
     co_return;
   }
-  if ((kind == reduce || kind == gather) && members.rank() != call.root) co_return;
-  bool right = true;
-  for (std::size_t i = 0; i < out.size(); ++i) right = right && out[i] == call.expected(members, i);
-  self.require(right, "a collective that succeeds has the right result");
+  self.require(std::ranges::equal(out, expected), "a collective that succeeds has the right result");
 }
 
 task<> perform_some(player& self, team members, std::uint64_t tag) {
   sim::dice script = script_of(self.all, tag + 1);
   for (std::uint64_t left = 1 + script.below(3); left > 0; --left) {
-    const rite call{.kind = script.pick({barrier, broadcast, reduce, allreduce, allreduce, allreduce, scan, exscan,
-                                         reduce_scatter, gather, scatter, allgather, alltoall}),
-                    .block = script.one_in(40) ? 20'000 : script.pick<std::size_t>({1, 3, 64, 300, 2500}),
-                    .root = any_below(script, members.size()),
-                    .topic = tag + left,
-                    .options = {.tag = tag, .priority = any_lane(script)}};
+    const rite call{
+        .kind = script.pick({barrier, broadcast,      reduce,     allreduce, allreduce, allreduce, scan,
+                             exscan,  reduce_scatter, gather,     scatter,   allgather, alltoall,  reduce_scatterv,
+                             gatherv, scatterv,       allgatherv, alltoallv, fanin,     fanout}),
+        .block = script.one_in(40) ? 20'000 : script.pick<std::size_t>({1, 3, 64, 300, 2500}),
+        .root = any_below(script, members.size()),
+        .topic = tag + left,
+        .options = {.tag = tag, .priority = any_lane(script)}};
     co_await perform(self, members, call);
   }
 }

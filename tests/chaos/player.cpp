@@ -1,6 +1,7 @@
 #include "tests/chaos/player.hpp"
 
 #include <colane/sched/adapter.hpp>
+#include <colane/sched/as_result.hpp>
 #include <colane/sched/with_timeout.hpp>
 
 namespace colane::chaos {
@@ -73,23 +74,39 @@ void player::give_up(const error& failure) {
   if (all.job.killed(rank)) return;
   note("failed", failure.what());
   bool troubled = all.upset.contains(generation);
-  for (int member = 0; member < crew.size(); ++member) troubled |= all.job.killed(crew.world_rank(member));
+  for (int member = 0; member < crew.size(); ++member) troubled |= all.judge.may_be_lost(crew.world_rank(member), rank);
   if (failure == errc::peer_failed) {
     // A member that gives up drops its windows, which the others take for a failure too.
-    const bool explained = failure.peer() >= 0 && (all.job.killed(failure.peer()) || (has_windows && troubled));
-    require(explained, "peer_failed names a dead rank");
+    const bool named =
+        failure.peer() >= 0 && (all.judge.may_be_lost(failure.peer(), rank) || (has_windows && troubled));
+    require(named || left_out(), "peer_failed names a rank that is dead, aborted or cut off");
+  } else if (failure == errc::peer_closed) {
+    require(all.judge.is_left_out(failure.peer()), "peer_closed names a rank that has finished");
   } else {
-    require(failure == errc::revoked && troubled, "an operation fails only of a death or a cancellation");
+    require(failure == errc::revoked && troubled, "an operation fails only of a loss or a cancellation");
   }
   crew.revoke();
 }
 
 task<bool> player::agree(bool flag, operation_options options) {
-  all.judge.propose(options.tag.value, rank, flag);
-  const bool answer = co_await crew.agree(flag, options);
-  all.judge.agreed(options.tag.value, rank, answer);
-  note("agreed", std::to_string(options.tag.value) + (answer ? " true" : " false"));
-  co_return answer;
+  referee::recovery_call& call = all.judge.propose(options.tag.value, crew.members().world_ranks(), rank, flag);
+  const result<bool> answer = co_await as_result(crew.agree(flag, options));
+  if (!answer.has_value()) all.judge.leave_out(rank, answer.error());
+  all.judge.answer(call, rank, {answer.value() ? 1 : 0});
+  note("agreed", std::to_string(options.tag.value) + (answer.value() ? " true" : " false"));
+  co_return answer.value();
+}
+
+task<> player::shrink(operation_options options) {
+  referee::recovery_call& call = all.judge.propose(options.tag.value, crew.members().world_ranks(), rank, true);
+  call.shrinks = true;
+  const result<team> smaller = co_await as_result(crew.shrink(options));
+  if (!smaller.has_value()) all.judge.leave_out(rank, smaller.error());
+  crew = smaller.value();
+  all.judge.answer(call, rank, crew.members().world_ranks());
+  note("shrank", "to " + std::to_string(crew.size()));
+  ++generation;
+  has_windows = false;
 }
 
 }  // namespace colane::chaos

@@ -30,6 +30,7 @@ struct player {
   int generation = 0;
   bool has_windows = false;
 
+  [[nodiscard]] bool left_out() const { return all.judge.is_left_out(rank); }
   void require(bool kept, const char* promise) const { all.judge.require(kept, rank, promise); }
   void note(const std::string& what, const std::string& detail = {}) const { all.judge.note(rank, what, detail); }
 
@@ -37,7 +38,9 @@ struct player {
   task<bool> risk(task<> work, bool revokes);
   /// Checks that something has happened that explains `failure`, and revokes the crew.
   void give_up(const error& failure);
+  /// These throw if the others go on without this rank.
   task<bool> agree(bool flag, operation_options options);
+  task<> shrink(operation_options options);
 };
 
 /// Below a power of two that is itself drawn, up to `bits`, so that every magnitude is as likely.
@@ -87,6 +90,7 @@ task<> stream_messages(player& self, std::uint64_t tag);
 task<> run_collectives(player& self, std::uint64_t tag);
 task<> make_team(player& self, std::uint64_t tag);
 task<> use_window(player& self, std::uint64_t tag);
+task<> merge_operations(player& self, std::uint64_t tag);
 
 /// The same on every rank.
 inline sim::dice script_of(const stage& all, std::uint64_t tag) { return sim::dice(all.seed << 20 ^ tag); }

@@ -40,20 +40,54 @@ std::string referee::verdict() {
   return broken_;
 }
 
-void referee::judge(const recovery_call& call) {
-  const bool all_true = std::all_of(call.flags.begin(), call.flags.end(), [](auto given) { return given.second; });
-  for (const auto& [rank, answer] : call.answers) {
-    require(answer || !all_true, rank, "agree is false only if a flag was");
-    require(!answer || call.flags.at(rank), rank, "agree counts every survivor's flag");
-    for (const auto& [other, theirs] : call.answers) {
-      require(job_.killed(other) || answer == theirs, rank, "survivors get the same answer from agree");
-    }
+referee::recovery_call& referee::propose(std::uint64_t tag, std::vector<int> members, int rank, bool flag) {
+  recovery_call& call = calls_[{tag, std::move(members)}];
+  call.flags[rank] = flag;
+  for (const auto& broken : aborts_) {
+    if (broken.first == rank) call.aborted_before.push_back(broken);
   }
-  for (const auto& [rank, members] : call.teams) {
-    require(std::is_sorted(members.begin(), members.end()), rank, "shrink keeps the order");
-    for (const int member : members) require(call.flags.contains(member), rank, "shrink drops who died before it");
-    for (const auto& [other, theirs] : call.teams) {
-      require(job_.killed(other) || members == theirs, rank, "survivors get the same team from shrink");
+  return call;
+}
+
+void referee::answer(recovery_call& call, int rank, std::vector<int> given) {
+  call.answers[rank] = std::move(given);
+  call.partitioned = partitioned_;
+}
+
+void referee::leave_out(int rank, const error& why) {
+  note(rank, "left out", why.what());
+  require(why == errc::peer_failed && is_party_to_an_abort(rank), rank, "only an abort leaves a living member out");
+  left_out_.insert(rank);
+}
+
+bool referee::is_party_to_an_abort(int rank) const {
+  return std::ranges::any_of(aborts_, [rank](auto ends) { return ends.first == rank || ends.second == rank; });
+}
+
+bool referee::may_be_lost(int rank, int observer) const {
+  return job_.killed(rank) || job_.parted(rank, observer) || is_party_to_an_abort(rank);
+}
+
+void referee::judge(const recovery_call& call) {
+  const bool all_true = std::ranges::all_of(call.flags, [](auto given) { return given.second; });
+  for (const auto& [rank, answer] : call.answers) {
+    if (call.shrinks) {
+      require(std::ranges::is_sorted(answer), rank, "shrink keeps the order");
+      for (const int member : answer) require(call.flags.contains(member), rank, "shrink drops who died before it");
+    } else {
+      require(answer[0] == 1 || !all_true, rank, "agree is false only if a flag was");
+      require(answer[0] == 0 || call.flags.at(rank), rank, "agree counts every survivor's flag");
+    }
+    // The promise needs one survivor that has its links to all the others.
+    if (!survives(rank) || is_party_to_an_abort(rank)) continue;
+    const auto goes_on = [&, witness = rank](int other) {
+      return call.answers.contains(other) && survives(other) && !(call.partitioned && job_.parted(witness, other));
+    };
+    for (const auto& [other, theirs] : call.answers) {
+      require(!goes_on(other) || answer == theirs, rank, "survivors get the same answer from agree and shrink");
+    }
+    for (const auto& [one, other] : call.aborted_before) {
+      require(!goes_on(one) || !goes_on(other), rank, "one end of a broken link is left out");
     }
   }
 }

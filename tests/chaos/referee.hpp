@@ -19,6 +19,14 @@ using word = std::uint32_t;
 /// runs on only to be unwound.
 class referee {
  public:
+  struct recovery_call {
+    bool shrinks = false;
+    bool partitioned = false;  ///< Before the last answer.
+    std::map<int, bool> flags;
+    std::map<int, std::vector<int>> answers;  ///< The new team, or 1 or 0.
+    std::vector<std::pair<int, int>> aborted_before;
+  };
+
   referee(const sim::cluster& job, tally& seen) : job_(job), seen_(seen) {}
 
   void require(bool kept, int rank, const char* promise);
@@ -30,10 +38,17 @@ class referee {
   /// Its operation has ended: a later read yields poison, and a later write spoils it.
   void retire(int rank, std::span<word> memory);
 
-  /// `rank` calls the agree or shrink numbered `call`.
-  void propose(std::uint64_t call, int rank, bool flag) { calls_[call].flags[rank] = flag; }
-  void agreed(std::uint64_t call, int rank, bool answer) { calls_[call].answers[rank] = answer; }
-  void shrunk(std::uint64_t call, int rank, std::vector<int> members) { calls_[call].teams[rank] = std::move(members); }
+  /// `rank` calls the agree or shrink of `members` that has this `tag`.
+  recovery_call& propose(std::uint64_t tag, std::vector<int> members, int rank, bool flag);
+  void answer(recovery_call& call, int rank, std::vector<int> given);
+  /// An agree or shrink has thrown, which says that the others go on without `rank`.
+  void leave_out(int rank, const error& why);
+  [[nodiscard]] bool is_left_out(int rank) const { return left_out_.contains(rank); }
+
+  void aborted(int rank, int peer) { aborts_.emplace_back(rank, peer); }
+  void partitioned() { partitioned_ = true; }
+  /// Whether `observer` may rightly hear that `rank` has failed.
+  [[nodiscard]] bool may_be_lost(int rank, int observer) const;
 
   /// Numbers that the ranks of the activity `tag` pool.
   std::set<std::uint64_t>& pool(std::uint64_t tag) { return pools_[tag]; }
@@ -43,12 +58,8 @@ class referee {
   [[nodiscard]] const std::string& journal() const { return journal_; }
 
  private:
-  struct recovery_call {
-    std::map<int, bool> flags;
-    std::map<int, bool> answers;
-    std::map<int, std::vector<int>> teams;
-  };
-
+  [[nodiscard]] bool is_party_to_an_abort(int rank) const;
+  [[nodiscard]] bool survives(int rank) const { return !job_.killed(rank) && !is_left_out(rank); }
   void judge(const recovery_call& call);
 
   const sim::cluster& job_;
@@ -58,7 +69,10 @@ class referee {
   std::deque<std::vector<word>> plain_;
   std::deque<buffer<word>> shared_;
   std::vector<std::pair<int, std::span<word>>> retired_;
-  std::map<std::uint64_t, recovery_call> calls_;
+  std::map<std::pair<std::uint64_t, std::vector<int>>, recovery_call> calls_;
+  std::vector<std::pair<int, int>> aborts_;
+  std::set<int> left_out_;
+  bool partitioned_ = false;
   std::map<std::uint64_t, std::set<std::uint64_t>> pools_;
 };
 

@@ -36,13 +36,15 @@ class cluster::node final : private detail::waiter {
   enum class fate : std::uint8_t { running, left, failed, killed };
 
   node(cluster& home, int rank)
-      : cpu(home.time_, home.job_.settings, [this] { after_step(); }),
-        wires(home.time_, home.network_, cpu, rank),
+      : where{rank, home.job_.places[static_cast<std::size_t>(rank)].host},
+        cpu(home.time_, home.job_.settings, [this] { after_step(); }),
+        wires(home.time_, home.network_, cpu, where),
         word(home.time_, home.network_, cpu, wires, rank, home.connectors_),
         home_(home),
         rank_(rank) {
     sched = &cpu.sched();
     owner = this;
+    if (home.job_.within_hosts) wires.use_within_host(*home.job_.within_hosts);
     endpoint_.emplace(*sched, word, rank, static_cast<int>(home.job_.places.size()), home.job_.limits);
     word.listen(*endpoint_);
   }
@@ -89,6 +91,7 @@ class cluster::node final : private detail::waiter {
     actions_.emplace(steps_ + count, std::move(action));
   }
 
+  position where;
   processor cpu;
   transport wires;
   connector word;
@@ -174,6 +177,20 @@ void cluster::freeze(int rank, nanoseconds when, nanoseconds duration) {
   time_.at(time_point(when), [&victim = node_of(rank), duration] { victim.cpu.occupy(duration); });
 }
 
+void cluster::cut_off(int host, nanoseconds silence) {
+  for (const auto& each : nodes_) {
+    if (each->where.host == host) each->where.side = host + 1;
+  }
+  for (const auto& hearer : nodes_) {
+    for (const auto& lost : nodes_) {
+      if (hearer->where.side == lost->where.side) continue;
+      hearer->word.notice_silence(lost->where.rank, time_.random.around(silence));
+    }
+  }
+}
+
+bool cluster::parted(int one, int other) const { return node_of(one).wires.is_parted_from(node_of(other).wires); }
+
 void cluster::after_steps(int rank, std::uint64_t count, std::function<void()> action) {
   node_of(rank).after_steps(count, std::move(action));
 }
@@ -222,8 +239,9 @@ std::string cluster::report(std::string trouble) const {
   if (!failed_.empty()) {
     trouble += "\nrank " + std::to_string(failed_[0]) + " failed first: " + text_of(node_of(failed_[0]).uncaught);
   }
+  const std::string nearby = job_.within_hosts ? "; within hosts: " + job_.within_hosts->describe() : "";
   return trouble + "\nafter " + std::to_string(elapsed().count()) + " ns with " + std::to_string(nodes_.size()) +
-         " ranks (" + network_.describe() + "); " + replay_hint(job_.seed);
+         " ranks (" + network_.describe() + nearby + "); " + replay_hint(job_.seed);
 }
 
 void compute(nanoseconds duration) { processor::current().occupy(duration); }

@@ -35,6 +35,8 @@ struct setup {
   core::endpoint_limits limits{};
   /// By default they are drawn from the seed.
   std::optional<conditions> network{};
+  /// If given, links between ranks of one host are of this kind instead.
+  std::optional<conditions> within_hosts{};
   /// A run that needs more virtual time, or more events, has hung.
   nanoseconds time_limit = std::chrono::minutes(30);
   std::uint64_t event_limit = 50'000'000;
@@ -62,6 +64,9 @@ class cluster {
   void kill(int rank, nanoseconds when = {});
   /// Like SIGSTOP, and SIGCONT after `duration`.
   void freeze(int rank, nanoseconds when, nanoseconds duration);
+  /// From now on nothing passes between `host` and the others, which needs links between hosts that cannot be mapped.
+  /// Each rank hears of the loss of each beyond it about `silence` later.
+  void cut_off(int host, nanoseconds silence);
   /// Once `rank` has taken `count` more steps, it runs `action` in a high step. A rank that ends first never does.
   void after_steps(int rank, std::uint64_t count, std::function<void()> action);
 
@@ -75,6 +80,8 @@ class cluster {
   [[nodiscard]] nanoseconds elapsed() const { return time_.now() - time_point(); }
   /// Whether the rank was killed before it ended.
   [[nodiscard]] bool killed(int rank) const;
+  /// Whether a partition lies between two ranks.
+  [[nodiscard]] bool parted(int one, int other) const;
   [[nodiscard]] const traffic& sent_by(int rank) const;
 
  private:

@@ -20,6 +20,20 @@ conditions conditions::drawn_from(std::uint64_t seed) {
   return drawn;
 }
 
+conditions conditions::drawn_within_hosts(std::uint64_t seed) {
+  conditions drawn = drawn_from(~seed);
+  drawn.tickets = drawn.borrows = drawn.reads = false;
+  drawn.writes = drawn.maps = true;
+  return drawn;
+}
+
+conditions conditions::drawn_between_hosts(std::uint64_t seed) {
+  conditions drawn = drawn_from(seed);
+  drawn.borrows = drawn.writes = drawn.reads = !drawn.tickets;
+  drawn.maps = false;
+  return drawn;
+}
+
 std::string conditions::describe() const {
   using std::to_string;
   return "delay " + to_string(delay.normal.count()) + " ns normal, " + to_string(delay.high.count()) + " ns high, " +

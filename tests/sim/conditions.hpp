@@ -38,8 +38,19 @@ struct conditions {
   bool tells_strangers = true;
 
   static conditions drawn_from(std::uint64_t seed);
+  /// Links like shared memory, and like TCP or verbs.
+  static conditions drawn_within_hosts(std::uint64_t seed);
+  static conditions drawn_between_hosts(std::uint64_t seed);
   [[nodiscard]] bool tells_of_loss() const { return hangs_up || tickets || borrows; }
   [[nodiscard]] std::string describe() const;
+};
+
+/// Where a rank is in the network.
+struct position {
+  int rank;
+  int host;
+  /// Nothing passes between ranks on different sides of a partition.
+  int side = 0;
 };
 
 }  // namespace colane::sim

@@ -19,11 +19,26 @@ void connector::tell(int peer, std::function<void(connector&)> word) {
   connector& other = *everyone_[static_cast<std::size_t>(peer)];
   if (other.core_ == nullptr) return;
   last_sent_ = std::max(last_sent_, cpu_.now() + time_.random.around(network_.control_delay));
-  time_.at(last_sent_ + other.distance_, [&other, word = std::move(word)]() mutable {
-    if (other.core_ == nullptr) return;
-    other.heard_.push_back(std::move(word));
-    other.cpu_.sched().schedule(other.hearing_, priority::high);
-    other.cpu_.wake();
+  time_.at(last_sent_ + other.distance_, [this, &other, word = std::move(word)]() mutable {
+    if (!wires_.is_parted_from(other.wires_)) other.hear(std::move(word));
+  });
+}
+
+void connector::hear(std::function<void(connector&)> word) {
+  if (core_ == nullptr) return;
+  heard_.push_back(std::move(word));
+  cpu_.sched().schedule(hearing_, priority::high);
+  cpu_.wake();
+}
+
+void connector::lose(int peer, errc how, const char* fate) {
+  if (std::exchange(handshakes_[peer].lost, true)) return;
+  core_->on_lost(peer, error(how, "rank " + std::to_string(peer) + fate, peer));
+}
+
+void connector::notice_silence(int peer, nanoseconds delay) {
+  time_.at(time_.now() + delay, [this, peer] {
+    hear([peer](connector& self) { self.lose(peer, errc::peer_failed, " has stopped answering"); });
   });
 }
 
@@ -87,9 +102,7 @@ void connector::leave(bool died) {
   for (int peer = 0; peer < static_cast<int>(everyone_.size()); ++peer) {
     if (!died && (linked_with(peer) || !network_.tells_strangers)) continue;
     tell(peer, [from = rank_, died](connector& hearer) {
-      hearer.handshakes_[from].lost = true;
-      const std::string text = "rank " + std::to_string(from) + (died ? " has died" : " has finished");
-      hearer.core_->on_lost(from, error(died ? errc::peer_failed : errc::peer_closed, text, from));
+      hearer.lose(from, died ? errc::peer_failed : errc::peer_closed, died ? " has died" : " has finished");
     });
   }
 }

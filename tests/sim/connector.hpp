@@ -30,6 +30,8 @@ class connector final : public links::connector {
   void listen(links::connector_listener& core) { core_ = &core; }
   /// The rank has closed its endpoint, or has died. It hears nothing more.
   void leave(bool died);
+  /// Hears, `delay` from now, that a partition has cut `peer` off.
+  void notice_silence(int peer, nanoseconds delay);
   /// Destroys the link pairs that the core never got.
   void drop_unjoined() { handshakes_.clear(); }
 
@@ -49,7 +51,9 @@ class connector final : public links::connector {
 
   /// Has `peer` run `word` with its own connector.
   void tell(int peer, std::function<void(connector&)> word);
+  void hear(std::function<void(connector&)> word);
   void hear_next() noexcept;
+  void lose(int peer, errc how, const char* fate);
   void join(int peer);
   void advance(int peer, bool handshake::* stage);
   [[nodiscard]] bool linked_with(int peer) const;

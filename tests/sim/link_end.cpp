@@ -11,12 +11,10 @@ using links::const_bytes;
 using links::frame_header;
 using links::ticket;
 
-link_end::link_end(transport& home, priority lane, int peer)
-    : link({.max_frame = home.network_.max_frame,
-            .maps = home.network_.maps,
-            .reads = home.network_.reads,
-            .atomics = home.network_.reads}),
+link_end::link_end(transport& home, const conditions& kind, priority lane, int peer)
+    : link({.max_frame = kind.max_frame, .maps = kind.maps, .reads = kind.reads, .atomics = kind.reads}),
       home_(home),
+      network_(kind),
       lane_(lane),
       peer_(peer) {}
 
@@ -183,6 +181,7 @@ void link_end::launch(parcel next) {
 void link_end::land() {
   parcel landed = std::move(flying_.front());
   flying_.pop_front();
+  if (parted()) return;
   lost_one_ |= other_->released_ || (released_ && network().borrows);
   if (lost_one_ && landed.what != parcel::kind::hang_up) return;
   if (landed.lent != nullptr) {
@@ -201,6 +200,7 @@ void link_end::land() {
 
 void link_end::acknowledge(std::size_t weight, ticket mark, time_point from) {
   home_.time_.at(from + delay(), [this, weight, mark] {
+    if (parted()) return;
     taken_ -= weight;
     launched_ -= weight;
     unsettled_.erase(mark);

@@ -17,7 +17,7 @@ namespace colane::sim {
 /// One end of one simulated lane. It lives as long as its transport, since what it sent may outlive its pair.
 class link_end final : public links::link {
  public:
-  link_end(transport& home, priority lane, int peer);
+  link_end(transport& home, const conditions& kind, priority lane, int peer);
   link_end(const link_end&) = delete;
   link_end& operator=(const link_end&) = delete;
   ~link_end() = default;
@@ -41,6 +41,7 @@ class link_end final : public links::link {
                        std::uint64_t& previous) noexcept override;
   links::ticket confirm() noexcept override { return issued_; }
 
+  [[nodiscard]] const conditions& network() const { return network_; }
   void join(link_end& other) { other_ = &other; }
   void listen(links::link_listener& listener);
   void allow_sending_to(int peer) { may_send_ |= peer == peer_; }
@@ -69,7 +70,7 @@ class link_end final : public links::link {
     [[nodiscard]] bool settles_on_landing() const { return lent != nullptr || room != nullptr || what == kind::finish; }
   };
 
-  [[nodiscard]] const conditions& network() const { return home_.network_; }
+  [[nodiscard]] bool parted() const { return other_ != nullptr && home_.is_parted_from(other_->home_); }
   [[nodiscard]] bool open() const { return !severed_ && !broken_ && !home_.dead_; }
   [[nodiscard]] std::size_t window() const { return network().capacity / 2; }
   nanoseconds delay() {
@@ -92,6 +93,7 @@ class link_end final : public links::link {
   void tell(Call call);
 
   transport& home_;
+  const conditions& network_;
   priority lane_;
   int peer_;
   link_end* other_ = nullptr;

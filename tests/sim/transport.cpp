@@ -35,7 +35,7 @@ class end_pair final : public links::link_pair {
     return true;
   }
 
-  std::unique_ptr<links::link_pair> loopback() noexcept override { return home_.loopback(); }
+  std::unique_ptr<links::link_pair> loopback() noexcept override { return home_.loopback(ends_.normal->network()); }
 
  private:
   transport& home_;
@@ -45,27 +45,29 @@ class end_pair final : public links::link_pair {
 
 }  // namespace
 
-transport::transport(timeline& time, const conditions& network, processor& cpu, int rank)
-    : time_(time), network_(network), cpu_(cpu), rank_(rank) {
+transport::transport(timeline& time, const conditions& network, processor& cpu, const position& where)
+    : time_(time), network_(network), cpu_(cpu), where_(where) {
   cpu_.sched().add_source(*this);
 }
 
 transport::~transport() { cpu_.sched().remove_source(*this); }
 
-per_lane<link_end*> transport::make_ends(int peer) {
+per_lane<link_end*> transport::make_ends(int peer, const conditions& kind) {
   per_lane<link_end*> made;
   for (const priority lane : lanes)
-    made[lane] = ends_.emplace_back(std::make_unique<link_end>(*this, lane, peer)).get();
+    made[lane] = ends_.emplace_back(std::make_unique<link_end>(*this, kind, lane, peer)).get();
   return made;
 }
 
 transport::pair_ptr transport::pair_of(per_lane<link_end*> ends) {
-  return std::make_unique<end_pair>(*this, ends, network_.borrows || network_.writes ? time_.random.below(3) : 0);
+  const conditions& kind = ends.normal->network();
+  return std::make_unique<end_pair>(*this, ends, kind.borrows || kind.writes ? time_.random.below(3) : 0);
 }
 
 std::pair<transport::pair_ptr, transport::pair_ptr> transport::pair_with(transport& other) {
-  const per_lane<link_end*> ours = make_ends(other.rank_);
-  const per_lane<link_end*> theirs = other.make_ends(rank_);
+  const conditions& kind = where_.host == other.where_.host ? *within_host_ : network_;
+  const per_lane<link_end*> ours = make_ends(other.where_.rank, kind);
+  const per_lane<link_end*> theirs = other.make_ends(where_.rank, kind);
   for (const priority lane : lanes) {
     ours[lane]->join(*theirs[lane]);
     theirs[lane]->join(*ours[lane]);
@@ -73,13 +75,13 @@ std::pair<transport::pair_ptr, transport::pair_ptr> transport::pair_with(transpo
   return {pair_of(ours), other.pair_of(theirs)};
 }
 
-transport::pair_ptr transport::loose_end() { return pair_of(make_ends(no_peer)); }
+transport::pair_ptr transport::loose_end() { return pair_of(make_ends(no_peer, network_)); }
 
-transport::pair_ptr transport::loopback() {
-  const per_lane<link_end*> ends = make_ends(rank_);
+transport::pair_ptr transport::loopback(const conditions& kind) {
+  const per_lane<link_end*> ends = make_ends(where_.rank, kind);
   for (const priority lane : lanes) {
     ends[lane]->join(*ends[lane]);
-    ends[lane]->allow_sending_to(rank_);
+    ends[lane]->allow_sending_to(where_.rank);
   }
   return pair_of(ends);
 }

@@ -29,17 +29,20 @@ class transport final : public detail::event_source {
  public:
   using pair_ptr = std::unique_ptr<links::link_pair>;
 
-  transport(timeline& time, const conditions& network, processor& cpu, int rank);
+  transport(timeline& time, const conditions& network, processor& cpu, const position& where);
   transport(const transport&) = delete;
   transport& operator=(const transport&) = delete;
   ~transport();
 
   /// The ends of a new link pair: this rank's, and the other's.
   std::pair<pair_ptr, pair_ptr> pair_with(transport& other);
+  /// Links to ranks of the same host will be of this kind.
+  void use_within_host(const conditions& kind) { within_host_ = &kind; }
+  [[nodiscard]] bool is_parted_from(const transport& other) const { return where_.side != other.where_.side; }
   /// A pair that leads nowhere.
   pair_ptr loose_end();
   /// A pair whose other end is itself.
-  pair_ptr loopback();
+  pair_ptr loopback(const conditions& kind);
   /// The core has heard `on_linked` for `peer`.
   void allow_sending(int peer);
   /// The rank has died: its links carry nothing more, in either direction.
@@ -53,14 +56,15 @@ class transport final : public detail::event_source {
  private:
   friend class link_end;
 
-  per_lane<link_end*> make_ends(int peer);
+  per_lane<link_end*> make_ends(int peer, const conditions& kind);
   pair_ptr pair_of(per_lane<link_end*> ends);
-  void require(bool kept, const char* contract) { time_.require(kept, rank_, contract); }
+  void require(bool kept, const char* contract) { time_.require(kept, where_.rank, contract); }
 
   timeline& time_;
   const conditions& network_;
+  const conditions* within_host_ = &network_;
   processor& cpu_;
-  int rank_;
+  const position& where_;
   bool dead_ = false;
   int callbacks_ = 0;
   int mappings_ = 0;
