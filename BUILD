@@ -2,6 +2,7 @@ load("//bazel:package.bzl", "colane_package")
 
 exports_files([
     "MODULE.bazel",
+    "docs/installing.md",
     "docs/settings.md",
 ])
 
@@ -14,7 +15,29 @@ alias(
 
 colane_package(
     name = "package",
+    files = [
+        "LICENSE",
+        "//bazel:package_templates",
+    ],
     library = "//lib:colane",
     tool = "//tools:colane",
+    visibility = ["//tests:__subpackages__"],
+)
+
+# The same bytes from the same files, whoever packs them and when.
+genrule(
+    name = "tarball",
+    srcs = [":package"],
+    outs = ["colane.tar.gz"],
+    cmd = """
+        # Bazel has made every file read-only and executable.
+        copy=$$(mktemp -d)
+        cp --recursive --dereference $< "$$copy/colane"
+        chmod -R a-x,a+rX,u+w "$$copy/colane"
+        chmod a+x "$$copy"/colane/bin/*
+        tar --create --gzip --file=$@ --directory="$$copy" --sort=name --owner=0 --group=0 --numeric-owner \\
+            --mtime=2020-01-01T00:00Z colane
+        rm -r "$$copy"
+    """,
     visibility = ["//tests:__subpackages__"],
 )

@@ -1,5 +1,5 @@
 workspace(name = "colane")
 
-load("//bazel:system.bzl", "system_libraries")
+load("//bazel:dependencies.bzl", "colane_dependencies")
 
-system_libraries(name = "system")
+colane_dependencies()

@@ -1,36 +1,4 @@
-"""Lays out what `./dev install` copies: one static library, its public headers, colane.pc and the tool."""
-
-# The paths start from the file's own place, so the tree may be moved.
-_PKG_CONFIG = """\
-prefix=${{pcfiledir}}/../..
-includedir=${{prefix}}/include
-libdir=${{prefix}}/lib
-
-Name: colane
-Description: Coroutine networking with two priority lanes
-Version: @version@
-Cflags: -I${{includedir}} -pthread
-Libs: -L${{libdir}} -lcolane -pthread {libraries}
-"""
-
-_SCRIPT = """
-set -e
-out=$1 tool=$2 template=$3 module=$4
-shift 4
-mkdir -p "$out/bin" "$out/lib/pkgconfig"
-cp "$tool" "$out/bin/colane"
-version=$(sed -n 's/^    version = "\\(.*\\)",$/\\1/p' "$module")
-sed "s/@version@/$version/" "$template" >"$out/lib/pkgconfig/colane.pc"
-objects=
-for file; do
-  case $file in
-    *.o) objects="$objects $file" ;;
-    *) install -D --mode=644 "$file" "$out/include/colane/${file#lib/}" ;;
-  esac
-done
-# q, unlike r, keeps objects of the same name from different folders.
-ar qcsD "$out/lib/libcolane.a" $objects
-"""
+"""Lays out an installation: one static library, its public headers, the tool, and files for pkg-config and CMake."""
 
 def _colane_package_impl(ctx):
     info = ctx.attr.library[CcInfo]
@@ -46,16 +14,13 @@ def _colane_package_impl(ctx):
                 fail("{} is alwayslink, which an installed archive cannot express".format(linker_input.owner))
             objects += library.pic_objects or library.objects
 
-    template = ctx.actions.declare_file(ctx.label.name + ".pc.in")
-    ctx.actions.write(template, _PKG_CONFIG.format(libraries = " ".join(flags)))
-
     out = ctx.actions.declare_directory(ctx.label.name)
-    inputs = [ctx.executable.tool, template, ctx.file._module] + headers + objects
-    ctx.actions.run_shell(
+    files = ctx.files.files + headers + objects
+    ctx.actions.run(
         outputs = [out],
-        inputs = inputs,
-        arguments = [out.path] + [file.path for file in inputs],
-        command = _SCRIPT,
+        inputs = [ctx.executable.tool, ctx.file._module] + files,
+        executable = ctx.file._script,
+        arguments = [out.path, ctx.executable.tool.path, " ".join(flags)] + [file.path for file in files],
         mnemonic = "Package",
         use_default_shell_env = True,
     )
@@ -64,8 +29,10 @@ def _colane_package_impl(ctx):
 colane_package = rule(
     implementation = _colane_package_impl,
     attrs = {
+        "files": attr.label_list(allow_files = True),
         "library": attr.label(mandatory = True, providers = [CcInfo]),
         "tool": attr.label(mandatory = True, executable = True, cfg = "target"),
         "_module": attr.label(default = "//:MODULE.bazel", allow_single_file = True),
+        "_script": attr.label(default = "//bazel:package/lay_out.sh", allow_single_file = True),
     },
 )

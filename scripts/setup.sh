@@ -100,6 +100,7 @@ install_conda() {
 
 need_openmpi() { need_conda openmpi mpirun openmpi=5 ucx ucc; }
 need_mpich() { need_conda mpich mpiexec mpich=5; }
+need_newest_gxx() { need_conda gxx g++ gxx=16; }
 need_torch() { need_conda torch torchrun pytorch-cpu; }
 
 download_bazelisk() {
@@ -131,17 +132,24 @@ find_bazel() {
   fi
 }
 
-# Prints the Bazel options that depend on this machine. With Debian's copies of the rules, nothing is downloaded.
+debian_rules_cc=/usr/share/bazel/rules/cc
+debian_skylib=/usr/share/bazel/tools/skylib
+has_debian_rules() { [[ -d $debian_rules_cc && -d $debian_skylib ]]; }
+
+# With Debian's copies of the rules, Bazel downloads nothing.
+offline_options() {
+  printf '%s\n' --noenable_bzlmod --experimental_repository_disable_download \
+    "--override_repository=rules_cc=$debian_rules_cc" "--override_repository=bazel_skylib=$debian_skylib" \
+    "--override_repository=rules_python=$root/bazel/native_python"
+}
+
+# Prints the Bazel options that depend on this machine.
 machine_bazelrc() {
   echo "build --disk_cache='$cache/disk' --experimental_disk_cache_gc_max_size=10G"
   echo "build --test_env=GUEST_IMAGE='$cache/guest'"
   echo "build --test_env=LAUNCHERS='$cache'"
   [[ ! -x $cache/openmpi/bin/mpirun ]] || echo "common --repo_env=OPENMPI_PREFIX='$cache/openmpi'"
-  [[ -d /usr/share/bazel/rules/cc && -d /usr/share/bazel/tools/skylib ]] || return 0
-  echo "common --noenable_bzlmod --experimental_repository_disable_download"
-  echo "common --override_repository=rules_cc=/usr/share/bazel/rules/cc"
-  echo "common --override_repository=bazel_skylib=/usr/share/bazel/tools/skylib"
-  echo "common --override_repository=rules_python='$root/bazel/native_python'"
+  if has_debian_rules; then offline_options | sed "s/.*/common '&'/"; fi
 }
 
 # Sets the array `bazel`, and installs what a build needs.

@@ -7,3 +7,60 @@ sh_test(
     ],
     tags = ["opt"],
 )
+
+_PAGE = [
+    "checks.sh",
+    "//:docs/installing.md",
+]
+
+sh_test(
+    name = "tarball_test",
+    srcs = ["tarball_test.sh"],
+    data = _PAGE + ["//:tarball"],
+    tags = ["opt"],
+)
+
+[
+    sh_test(
+        name = name + "_test",
+        srcs = ["compiler_test.sh"],
+        args = [compiler],
+        data = _PAGE + [
+            "misuse.cpp",
+            "traps.cpp",
+            "//:tarball",
+        ],
+        tags = ["opt"] + tags,
+    )
+    for name, compiler, tags in [
+        ("clang", "clang++-19", []),
+        ("gcc", "g++-12", []),
+        ("newest_gcc", "newest_g++", ["conda"]),
+    ]
+]
+
+# These read the whole working tree, so Bazel must not cache their results; what they compile is cached.
+[
+    sh_test(
+        name = name + "_test",
+        timeout = "long",
+        srcs = ["bazel_test.sh"],
+        args = [file],
+        data = _PAGE + ["//:MODULE.bazel"],
+        env_inherit = [
+            "HOME",
+            "PATH",
+            "PKG_CONFIG_PATH",
+        ],
+        tags = [
+            "cpu:2",
+            "external",
+            "local",
+            "opt",
+        ],
+    )
+    for name, file in [
+        ("bzlmod", "MODULE.bazel"),
+        ("workspace", "WORKSPACE"),
+    ]
+]

@@ -23,15 +23,10 @@ END
 }
 
 for level in -O0 -O2; do
-  g++-12 -std=c++20 "$level" -Wall -Wextra -Werror -MD "$source" "${cflags[@]}" "${libs[@]}" -o "app$level"
+  g++-12 -std=c++20 "$level" -Wall -Wextra -Werror "$source" "${cflags[@]}" "${libs[@]}" -o "app$level"
   check env COLANE_RANKS=2 "./app$level"
   check moved/bin/colane run -n 2 "./app$level"
 done
-
-if grep -E '/(asio|CLI|fmt|hwloc|hwy|infiniband|liburing|pmix|sodium)(/|\.h)' app-O0*.d; then
-  echo "the public headers include these headers of a dependency"
-  exit 1
-fi
 
 echo "linking the whole library into a shared object"
 g++-12 -shared -Wl,--no-undefined -Wl,--whole-archive moved/lib/libcolane.a -Wl,--no-whole-archive "${libs[@]}" -o all.so
