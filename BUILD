@@ -41,3 +41,12 @@ genrule(
     """,
     visibility = ["//tests:__subpackages__"],
 )
+
+filegroup(
+    name = "dev_scripts",
+    srcs = [
+        ".bazelversion",
+        "dev",
+    ] + glob(["scripts/*.sh"]),
+    visibility = ["//tests/install:__pkg__"],
+)

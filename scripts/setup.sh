@@ -13,7 +13,12 @@ die() {
 }
 
 as_root() {
-  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "there is no sudo, so run this as root: $*"
+    sudo "$@"
+  fi
 }
 
 # locked COMMAND...: several checkouts share the cache, so only one installs at a time.
@@ -45,7 +50,7 @@ name_missing_packages() {
     [catch2]=catch2/catch.hpp [libasio-dev]=asio.hpp [libcli11-dev]=CLI/CLI.hpp
     [libfmt-dev]=fmt/format.h [libhwloc-dev]=hwloc.h [libhwy-dev]=hwy/highway.h [libibverbs-dev]=infiniband/verbs.h
     [libpmix-dev]=pmix.h [libsodium-dev]=sodium.h [liburing-dev]=liburing.h [pkgconf]=pkg-config
-    [slurm-wlm]=srun
+    [iproute2]=ip [slurm-wlm]=srun
   )
   local package name missing=()
   for package; do
@@ -73,7 +78,8 @@ need_slurm() {
 
 install_packages() {
   say "installing Debian packages: $*"
-  as_root apt-get update -qq >&2
+  # One unreachable source need not be the one that has these packages.
+  (as_root apt-get update -qq >&2) || true
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null ||
     die "could not install: $*"
 }
@@ -82,20 +88,25 @@ conda_client() { command -v micromamba || command -v mamba || command -v conda; 
 
 # need_conda NAME PROGRAM SPEC...: makes the conda-forge environment $cache/NAME unless it has bin/PROGRAM.
 need_conda() {
-  [[ -x $cache/$1/bin/$2 ]] || locked install_conda "$@"
+  has_conda "$@" || locked install_conda "$@"
 }
 
+# An installation that was interrupted may have the program, and not what it loads.
+has_conda() { [[ -x $cache/$1/bin/$2 && ! -e $cache/$1.unfinished ]]; }
+
 install_conda() {
-  local prefix=$cache/$1 program=$2 client
+  local prefix=$cache/$1 client
+  if has_conda "$@"; then return; fi
   shift 2
-  [[ ! -x $prefix/bin/$program ]] || return 0
   client=$(conda_client) || die "micromamba, mamba or conda is needed to install: $*"
   say "installing from conda-forge into $prefix: $*"
+  touch "$prefix.unfinished"
   rm -rf "$prefix"
   "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || {
     rm -rf "$prefix"
     die "could not install: $*"
   }
+  rm "$prefix.unfinished"
 }
 
 need_openmpi() { need_conda openmpi mpirun openmpi=5 ucx ucc; }

@@ -64,3 +64,18 @@ sh_test(
         ("workspace", "WORKSPACE"),
     ]
 ]
+
+sh_test(
+    name = "dev_test",
+    size = "small",
+    srcs = ["dev_test.sh"],
+    data = [
+        "checks.sh",
+        "//:dev_scripts",
+    ],
+    tags = [
+        "no_asan",
+        "no_gcc",
+        "no_tsan",
+    ],
+)
