@@ -35,7 +35,11 @@ sh_test(
     for name, compiler, tags in [
         ("clang", "clang++-19", []),
         ("gcc", "g++-12", []),
-        ("newest_gcc", "newest_g++", ["conda"]),
+        (
+            "newest_gcc",
+            "newest_g++",
+            ["conda"],
+        ),
     ]
 ]
 

@@ -17,9 +17,10 @@ git init --quiet "$clone"
 git -C "$clone" --work-tree="$checkout" add --all
 git -C "$clone" -c user.name=test -c user.email=test@localhost commit --quiet --message='The working tree'
 
-snippet app.cpp >app.cpp
-snippet BUILD >BUILD
-snippet "$1" | sed "s|/path/to/colane|$clone|; s|COMMIT|$(git -C "$clone" rev-parse HEAD)|" >"$1"
+save app.cpp
+save BUILD
+save "$1"
+sed -i "s|/path/to/colane|$clone|; s|COMMIT|$(git -C "$clone" rev-parse HEAD)|" "$1"
 
 # module NAME [FOLDER]: stands in for a module of the registry, with these contents or none.
 module() {

@@ -16,6 +16,9 @@ snippet() {
     END { exit !found }' "$runfiles/docs/installing.md" || fail "docs/installing.md has no snippet '$1'"
 }
 
+# shellcheck disable=SC2094  # The title is the file's name.
+save() { snippet "$1" >"$1"; }
+
 follow() {
   local commands
   commands=$(snippet "$1")

@@ -3,8 +3,8 @@
 # shellcheck source=tests/install/checks.sh
 source tests/install/checks.sh
 unpack_to 'some where'
-snippet app.cpp >app.cpp
-snippet CMakeLists.txt >CMakeLists.txt
+save app.cpp
+save CMakeLists.txt
 
 follow 'build with CMake'
 check_app env COLANE_RANKS=3 build/app
