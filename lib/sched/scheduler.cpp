@@ -151,8 +151,18 @@ void scheduler::run_until(const bool& done) noexcept {
   watch_.after_step();
 }
 
+bool scheduler::defer_past_breath(runnable& flush) noexcept {
+  if (past_breath_ == nullptr) return false;
+  flush.unlink();
+  past_breath_->push_back(flush);
+  return true;
+}
+
 void scheduler::begin_nested_turn() noexcept {
+  intrusive_list<runnable> later;
+  past_breath_ = &later;
   run_deferred();
+  past_breath_ = nullptr;
   if (dispatching_ == priority::normal) {
     waiter* const interrupted = set_running(nullptr);
     runnable* const successor = std::exchange(successor_, nullptr);
@@ -161,6 +171,7 @@ void scheduler::begin_nested_turn() noexcept {
     successor_ = successor;
     set_running(interrupted);
   }
+  while (!later.empty()) defer(later.pop_front());
   turn_ = turn_length;
 }
 

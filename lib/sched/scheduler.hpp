@@ -119,6 +119,10 @@ class scheduler {
     if (!turn_left()) begin_nested_turn();
   }
 
+  /// For a deferred step that `breathe` runs, when the batch is not over: defers `flush` until the breath has ended, so
+  /// it runs at the next one or at the batch's end. At any other time it returns false and does nothing.
+  bool defer_past_breath(runnable& flush) noexcept;
+
   /// Lets one normal step run after the present high one.
   void let_normal_step_run() noexcept { normal_step_owed_ = true; }
 
@@ -203,6 +207,7 @@ class scheduler {
   intrusive_list<contention> contentions_;
   std::unique_ptr<offload_pool> offloads_;
   scheduler_host* host_ = nullptr;
+  intrusive_list<runnable>* past_breath_ = nullptr;
   per_lane<dispatch_sampler> samplers_{{*this, priority::normal}, {*this, priority::high}};
 };
 
