@@ -10,8 +10,8 @@
 
 namespace colane {
 
-/// A standard allocator of zeroed memory that ranks on this host can map, and that is registered with the adapter on
-/// first use, so that large transfers from and to it need no staging. Running out of memory gives `limit_exceeded`.
+/// A standard allocator of zeroed memory that ranks on this host can map, and that is registered with the adapter
+/// in advance, so that large transfers from and to it need no staging. Running out of memory gives `limit_exceeded`.
 template <class T>
 struct allocator {
   using value_type = T;

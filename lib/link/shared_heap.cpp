@@ -16,6 +16,8 @@
 #include <mutex>
 #include <set>
 #include <shared_mutex>
+#include <thread>
+#include <vector>
 
 namespace colane::links::shared_heap {
 namespace {
@@ -61,7 +63,32 @@ class region_file final : public std::pmr::memory_resource {
     return added;
   }
 
+  region add_followed(std::size_t wanted) {
+    const region added = add(wanted);
+    const std::shared_lock following(follow_mutex_);
+    std::unique_lock lock(mutex_);
+    holder_of(added.memory)->maker = std::this_thread::get_id();
+    lock.unlock();
+    for (const follower& each : followers_) {
+      if (each.thread == std::this_thread::get_id()) each.visit(added);
+    }
+    return added;
+  }
+
+  void follow(const void* owner, std::function<void(const region&)> visit) {
+    const std::scoped_lock following(follow_mutex_);
+    const follower& added = followers_.emplace_back(follower{owner, std::this_thread::get_id(), std::move(visit)});
+    std::vector<region> existing;
+    std::shared_lock lock(mutex_);
+    for (const auto& [address, kept] : regions_) {
+      if (kept.maker == added.thread) existing.push_back(kept.place);
+    }
+    lock.unlock();
+    for (const region& each : existing) added.visit(each);
+  }
+
   void remove(void* memory) noexcept {
+    const std::shared_lock following(follow_mutex_);
     std::unique_lock lock(mutex_);
     const auto found = regions_.find(static_cast<std::byte*>(memory));
     const region removed = found->second.place;
@@ -91,6 +118,8 @@ class region_file final : public std::pmr::memory_resource {
   }
 
   void detach(const void* owner) noexcept {
+    const std::scoped_lock following(follow_mutex_);
+    std::erase_if(followers_, [owner](const follower& each) { return each.owner == owner; });
     const std::scoped_lock lock(mutex_);
     for (auto& [address, kept] : regions_) kept.attachments.erase(owner);
   }
@@ -99,6 +128,13 @@ class region_file final : public std::pmr::memory_resource {
   struct entry {
     region place;
     std::map<const void*, std::shared_ptr<void>> attachments;
+    std::thread::id maker;  // none unless it is to be followed
+  };
+
+  struct follower {
+    const void* owner;
+    std::thread::id thread;
+    std::function<void(const region&)> visit;
   };
 
   void* do_allocate(std::size_t size, std::size_t /*alignment*/) override { return add(size).memory.data(); }
@@ -168,6 +204,9 @@ class region_file final : public std::pmr::memory_resource {
   static constexpr std::uint64_t whole_file = std::uint64_t{1} << 62;
 
   detail::descriptor file_;
+  // Taken before `mutex_`. It keeps the regions that are being visited alive, without holding up look-ups.
+  std::shared_mutex follow_mutex_;
+  std::vector<follower> followers_;
   std::shared_mutex mutex_;
   std::map<const std::byte*, entry> regions_;
   std::map<std::uint64_t, std::uint64_t> gaps_{{0, whole_file}};
@@ -204,7 +243,7 @@ void* allocate(std::size_t size, std::size_t alignment) {
   if (alignment > page_size())
     throw error(errc::invalid_argument, "a buffer's elements cannot be aligned beyond a page");
   heap& own = own_heap();
-  if (size > largest_pooled) return own.file.add(size).memory.data();
+  if (size > largest_pooled) return own.file.add_followed(size).memory.data();
   const std::scoped_lock lock(own.pool_mutex);
   return std::memset(own.pool.allocate(size, alignment), 0, size);
 }
@@ -237,6 +276,10 @@ void* attachment(const_bytes memory, const void* owner,
                  const std::function<std::shared_ptr<void>(const region&)>& make) {
   heap* const own = present.load(std::memory_order_acquire);
   return own != nullptr ? own->file.attachment(memory, owner, make) : nullptr;
+}
+
+void follow(const void* owner, std::function<void(const region&)> visit) {
+  own_heap().file.follow(owner, std::move(visit));
 }
 
 void detach(const void* owner) noexcept {

@@ -35,7 +35,11 @@ detail::descriptor share();
 /// first use, and destroyed before the region's pages go. Null if that is no heap memory, or `make` gave null.
 void* attachment(detail::const_bytes memory, const void* owner,
                  const std::function<std::shared_ptr<void>(const region&)>& make);
-/// Destroys all attachments of `owner`.
+/// Calls `visit`, on this thread, with each region that the thread got from `allocate` for one allocation alone: now
+/// for those that exist, and from `allocate` for later ones. `visit` may make an attachment, but not use the heap
+/// otherwise.
+void follow(const void* owner, std::function<void(const region&)> visit);
+/// Destroys all attachments of `owner`, and ends its `follow`.
 void detach(const void* owner) noexcept;
 
 }  // namespace colane::links::shared_heap

@@ -1,6 +1,5 @@
 #include <colane/base/error.hpp>
 #include <colane/base/log.hpp>
-#include <colane/link/shared_heap.hpp>
 #include <colane/verbs/adapter.hpp>
 #include <colane/verbs/sizes.hpp>
 
@@ -15,9 +14,16 @@ namespace {
 
 constexpr int last_receive_patience_ms = 500;
 
-std::string kibibytes(std::size_t size) { return std::to_string(detail::round_up(size, 1024) / 1024) + " KiB"; }
-
 }  // namespace
+
+std::size_t locked_memory_limit() noexcept {
+  static_assert(RLIM_INFINITY == SIZE_MAX);
+  rlimit locked{};
+  ::getrlimit(RLIMIT_MEMLOCK, &locked);
+  return locked.rlim_cur;
+}
+
+std::string kibibytes(std::size_t size) { return std::to_string(detail::round_up(size, 1024) / 1024) + " KiB"; }
 
 descriptor_watch::descriptor_watch(detail::reactor& system, int descriptor, detail::descriptor_watcher& watcher)
     : system_(system), descriptor_(descriptor) {
@@ -26,13 +32,12 @@ descriptor_watch::descriptor_watch(detail::reactor& system, int descriptor, deta
 }
 
 void throw_verb_error(const std::string& action, int number) {
-  rlimit locked{};
-  ::getrlimit(RLIMIT_MEMLOCK, &locked);
+  const std::size_t limit = locked_memory_limit();
   // A limit of zero gives EPERM.
-  const bool may_be_the_limit = number == ENOMEM || (number == EPERM && locked.rlim_cur == 0);
-  if (!may_be_the_limit || locked.rlim_cur == RLIM_INFINITY) throw detail::os_error(action, number);
+  const bool may_be_the_limit = number == ENOMEM || (number == EPERM && limit == 0);
+  if (!may_be_the_limit || limit == SIZE_MAX) throw detail::os_error(action, number);
   throw error(errc::limit_exceeded,
-              action + ": locked memory is limited to " + kibibytes(locked.rlim_cur) + ", and verbs needs " +
+              action + ": locked memory is limited to " + kibibytes(limit) + ", and verbs needs " +
                   kibibytes(first_pinned_bytes) +
                   " for each rank, more with more peers, and every colane::buffer that it moves. Raise the limit with "
                   "'ulimit -l unlimited' (memlock in limits.conf, LimitMEMLOCK in systemd, --ulimit memlock=-1 in "
@@ -44,40 +49,13 @@ adapter::adapter(detail::reactor& system, port chosen)
       domain_(made(ibv().alloc_pd(context()), "cannot make a protection domain")),
       events_(system, context()->async_fd, *this) {}
 
-adapter::~adapter() {
-  links::shared_heap::detach(this);
-  links::shared_heap::detach(&domain_);
-}
-
 handle<ibv_mr> adapter::register_memory(detail::bytes memory, unsigned access) {
   ++counts_.registrations;
   const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  return made(ibv().reg_mr_iova2(domain(), memory.data(), memory.size(), address, access), "cannot register memory");
-}
-
-const ibv_mr* adapter::heap_registration(detail::const_bytes memory) noexcept {
-  return kept_registration(memory, this, IBV_ACCESS_REMOTE_WRITE);
-}
-
-const ibv_mr* adapter::window_registration(detail::const_bytes memory) noexcept {
-  return kept_registration(memory, &domain_, remote_access());
-}
-
-const ibv_mr* adapter::kept_registration(detail::const_bytes memory, const void* owner, unsigned access) noexcept {
-  const auto pin = [this, access](const links::shared_heap::region& region) -> std::shared_ptr<void> {
-    // A failure is kept too, so that it is not tried again for every slice.
-    auto kept = std::make_shared<handle<ibv_mr>>();
-    try {
-      *kept = register_memory(region.memory, IBV_ACCESS_LOCAL_WRITE | access);
-    } catch (const error& failure) {
-      if (!std::exchange(warned_of_copying_, true)) {
-        detail::log("verbs copies a buffer of " + kibibytes(region.memory.size()) + " instead: " + failure.text());
-      }
-    }
-    return kept;
-  };
-  const auto* const kept = static_cast<handle<ibv_mr>*>(links::shared_heap::attachment(memory, owner, pin));
-  return kept != nullptr ? kept->get() : nullptr;
+  handle<ibv_mr> registration =
+      made(ibv().reg_mr_iova2(domain(), memory.data(), memory.size(), address, access), "cannot register memory");
+  registered_bytes += registration->length;
+  return registration;
 }
 
 void adapter::await_last_receive(const queue_pair_observer& observer) noexcept {

@@ -5,6 +5,7 @@
 #include <colane/sched/reactor.hpp>
 #include <colane/verbs/counters.hpp>
 #include <colane/verbs/handle.hpp>
+#include <colane/verbs/heap_registrations.hpp>
 #include <colane/verbs/port.hpp>
 
 #include <cerrno>
@@ -37,6 +38,11 @@ class descriptor_watch {
   int descriptor_;
 };
 
+/// `ulimit -l` in bytes; `SIZE_MAX` if there is no limit.
+std::size_t locked_memory_limit() noexcept;
+/// Such as "64 KiB".
+std::string kibibytes(std::size_t size);
+
 /// Throws for a verb that failed with `number`. If locked memory may be short, it gives limit, need and cure.
 [[noreturn]] void throw_verb_error(const std::string& action, int number);
 
@@ -53,7 +59,7 @@ class adapter final : private detail::descriptor_watcher {
   adapter(detail::reactor& system, port chosen);
   adapter(const adapter&) = delete;
   adapter& operator=(const adapter&) = delete;
-  ~adapter();
+  ~adapter() = default;
 
   [[nodiscard]] const port& where() const noexcept { return port_; }
   [[nodiscard]] ibv_context* context() const noexcept { return port_.context.get(); }
@@ -61,11 +67,7 @@ class adapter final : private detail::descriptor_watcher {
   [[nodiscard]] counters& counts() noexcept { return counts_; }
 
   handle<ibv_mr> register_memory(detail::bytes memory, unsigned access);
-  /// The registration of the shared-heap region that holds `memory`, made on first use and gone with the region. Null
-  /// for other memory, or if the region cannot be pinned.
-  const ibv_mr* heap_registration(detail::const_bytes memory) noexcept;
-  /// The same, but one that also lets peers read the region and change it atomically.
-  const ibv_mr* window_registration(detail::const_bytes memory) noexcept;
+  [[nodiscard]] heap_registrations& heap() noexcept { return heap_; }
   [[nodiscard]] bool has_atomics() const noexcept { return port_.device_limits.atomic_cap != IBV_ATOMIC_NONE; }
   /// All that a peer can be allowed to do through this adapter.
   [[nodiscard]] unsigned remote_access() const noexcept {
@@ -78,7 +80,6 @@ class adapter final : private detail::descriptor_watcher {
   void await_last_receive(const queue_pair_observer& observer) noexcept;
 
  private:
-  const ibv_mr* kept_registration(detail::const_bytes memory, const void* owner, unsigned access) noexcept;
   void readable() noexcept override;
   void handle_event(const ibv_async_event& event) noexcept;
 
@@ -86,7 +87,7 @@ class adapter final : private detail::descriptor_watcher {
   handle<ibv_pd> domain_;
   counters counts_;
   detail::intrusive_list<queue_pair_observer> observers_;
-  bool warned_of_copying_ = false;
+  heap_registrations heap_{*this};
   bool reports_last_receive_ = true;
   descriptor_watch events_;
 };

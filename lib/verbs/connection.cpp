@@ -37,7 +37,7 @@ void connection::listen(links::link_listener* listener) noexcept {
 void connection::probe(detail::runnable& step) noexcept {
   prober_ = &step;
   if (sending()) sends_.mark();
-  flush();
+  ring();
   wake_prober();
 }
 
@@ -49,7 +49,7 @@ bool connection::say_severed() noexcept {
   if (!pair_.connected()) return true;
   if (sending()) {
     farewell_ = sends_.say_severed();
-    flush();
+    ring();
   }
   drain();
   return !failure_.empty() || sends_.acknowledged() >= farewell_;
@@ -76,6 +76,21 @@ links::ticket connection::commit(links::frame_header header) noexcept {
 }
 
 void connection::flush() noexcept {
+  if (!wait_for_batch()) ring();
+}
+
+// A long batch of sends is flushed whenever it pauses for the high lane. Those flushes can wait for its end, as long as
+// it adds to this link and has not gathered enough to keep the wire busy.
+bool connection::wait_for_batch() noexcept {
+  batch_bytes_ = sends_.unposted_bytes();
+  return batch_bytes_ < window(lane_.which()) / 4 && lane_.sched().defer_past_breath(batch_step_);
+}
+
+void connection::review_batch() noexcept {
+  if (sends_.unposted_bytes() == batch_bytes_ || !wait_for_batch()) ring();
+}
+
+void connection::ring() noexcept {
   if (!failure_.empty()) return;
   if (const int number = sends_.flush()) fail(detail::os_error("cannot post an RDMA request", number).text());
 }
@@ -119,15 +134,15 @@ void connection::drain() noexcept {
 }
 
 std::optional<links::remote_key> connection::expose(links::const_bytes memory) noexcept {
-  return key_of(memory, lane_.device().heap_registration(memory));
+  return key_of(memory, lane_.device().heap().for_writers(memory));
 }
 
 std::optional<links::remote_key> connection::expose_region(links::const_bytes region) noexcept {
-  return key_of(region, lane_.device().window_registration(region));
+  return key_of(region, lane_.device().heap().for_window(region));
 }
 
 const ibv_mr* connection::worth_borrowing(links::const_bytes memory) noexcept {
-  return sending() && memory.size() >= least_borrowed ? lane_.device().heap_registration(memory) : nullptr;
+  return sending() && memory.size() >= least_borrowed ? lane_.device().heap().for_local_use(memory) : nullptr;
 }
 
 bool connection::received(detail::const_bytes message, std::uint32_t immediate, bool to_the_end) noexcept {
@@ -198,7 +213,7 @@ void connection::repeat_failure() noexcept {
 }
 
 void connection::return_credits() noexcept {
-  if (sending() && sends_.queue_credits()) flush();
+  if (sending() && sends_.queue_credits()) ring();
 }
 
 void connection::note_full() noexcept {

@@ -62,6 +62,9 @@ class connection final : public links::link, private lane_member, private queue_
   void fail(const std::string& reason) noexcept override;
 
   [[nodiscard]] bool sending() const noexcept { return failure_.empty() && farewell_ == 0; }
+  bool wait_for_batch() noexcept;
+  void review_batch() noexcept;
+  void ring() noexcept;
   const ibv_mr* worth_borrowing(links::const_bytes memory) noexcept;
   links::posted note(links::posted taken) noexcept;
   bool deliver(detail::const_bytes message, bool to_the_end) noexcept;
@@ -75,7 +78,8 @@ class connection final : public links::link, private lane_member, private queue_
   connection* sibling_;
   links::link_listener* listener_ = nullptr;
   detail::runnable* prober_ = nullptr;
-  std::size_t delivered_ = 0;  // of the message that the end of a turn interrupted
+  std::size_t delivered_ = 0;    // of the message that the end of a turn interrupted
+  std::size_t batch_bytes_ = 0;  // unposted at the last flush
   links::ticket last_awaited_ = 0;
   links::ticket farewell_ = 0;
   bool said_full_ = false;
@@ -83,6 +87,7 @@ class connection final : public links::link, private lane_member, private queue_
   bool broken_ = false;  // the failure has had its turn among the completions
   std::string failure_;
   detail::member_step<connection, &connection::offer_room> room_step_{*this};
+  detail::member_step<connection, &connection::review_batch> batch_step_{*this};
   queue_pair pair_;
   send_queue sends_;
 };

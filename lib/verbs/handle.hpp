@@ -4,9 +4,14 @@
 
 #include <unistd.h>
 
+#include <atomic>
+#include <cstddef>
 #include <memory>
 
 namespace colane::verbs {
+
+/// The size of all this process's registrations.
+inline std::atomic<std::size_t> registered_bytes = 0;
 
 /// Destroys a verbs object, but not in a forked child: there the object is still the parent's.
 class release {
@@ -22,7 +27,10 @@ class release {
   static void destroy(ibv_device** list) noexcept { ibv().free_device_list(list); }
   static void destroy(ibv_context* context) noexcept { ibv().close_device(context); }
   static void destroy(ibv_pd* domain) noexcept { ibv().dealloc_pd(domain); }
-  static void destroy(ibv_mr* region) noexcept { ibv().dereg_mr(region); }
+  static void destroy(ibv_mr* region) noexcept {
+    registered_bytes -= region->length;
+    ibv().dereg_mr(region);
+  }
   static void destroy(ibv_comp_channel* channel) noexcept { ibv().destroy_comp_channel(channel); }
   static void destroy(ibv_cq* queue) noexcept { ibv().destroy_cq(queue); }
   static void destroy(ibv_srq* queue) noexcept { ibv().destroy_srq(queue); }

@@ -89,6 +89,8 @@ class offer final : public links::link_offer {
     end_probe();
     if (works) {
       failure.clear();
+      // Only now is it sure that verbs is used. A server's clients cannot write, so they open no buffer to it.
+      if (!normal_.pair().sealed()) normal_.lane().device().heap().register_in_advance();
     } else {
       listen({});
       failure = "nothing gets through " + route_ + ": " + failure;

@@ -140,12 +140,14 @@ void send_queue::stage(request& into, std::size_t size) noexcept {
   into.staged().length += static_cast<std::uint32_t>(size);
   used_ += size;
   in_flight_ += size;
+  unposted_bytes_ += size;
   counts_.staged_bytes += size;
 }
 
 void send_queue::borrow(request& into, detail::const_bytes memory, const ibv_mr& registration) noexcept {
   into.borrowed() = piece_of(memory.data(), memory.size(), registration.lkey);
   in_flight_ += memory.size();
+  unposted_bytes_ += memory.size();
   counts_.borrowed_bytes += memory.size();
 }
 
@@ -166,6 +168,7 @@ int send_queue::flush() noexcept {
     if ((list[i].send_flags & IBV_SEND_INLINE) != 0) release(at(posted_ + i + 1));
   }
   posted_ = queued_;
+  unposted_bytes_ = 0;
   can_append_ = false;
   release_unused_block();
   return failure;

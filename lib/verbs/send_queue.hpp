@@ -44,6 +44,7 @@ class send_queue {
   bool queue_credits() noexcept;
   void add_credits(std::uint32_t count) noexcept { credits_ += count; }
 
+  [[nodiscard]] std::size_t unposted_bytes() const noexcept { return unposted_bytes_; }
   /// Posts all that is queued with one doorbell. Returns 0 or an `errno` value.
   int flush() noexcept;
   void acknowledge(links::ticket number) noexcept;
@@ -100,6 +101,7 @@ class send_queue {
   links::ticket acknowledged_ = 0;
   links::ticket last_signalled_ = 0;
   std::size_t in_flight_ = 0;
+  std::size_t unposted_bytes_ = 0;
   std::size_t unsignalled_bytes_ = 0;
   std::uint32_t credits_ = message_credits;
   std::uint32_t credits_owed_ = 0;

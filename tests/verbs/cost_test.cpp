@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 namespace colane::link_tests {
 
@@ -34,8 +35,16 @@ counters cost_of(const side& end, Action action) {
 }
 
 std::shared_ptr<std::byte> heap_memory(std::size_t size) {
-  const links::shared_heap::region region = links::shared_heap::allocate_region(size);
-  return {region.memory.data(), [region](std::byte* /*memory*/) { links::shared_heap::deallocate_region(region); }};
+  return {static_cast<std::byte*>(links::shared_heap::allocate(size, 1)),
+          [size](std::byte* memory) { links::shared_heap::deallocate(memory, size, 1); }};
+}
+
+// The rig probes from side a only; in a job, both ends do.
+void probe_from_b(rig& test) {
+  std::optional<std::string> failure;
+  static_cast<links::link_offer&>(*test.b.pair).probe([&](const std::string& text) { failure = text; });
+  test.until([&] { return failure.has_value(); });
+  REQUIRE(failure == "");
 }
 
 // Writes from side a to side b, and waits until the bytes are there.
@@ -92,22 +101,86 @@ TEST_CASE("sends that start together ring one doorbell, and small ones share a w
   CHECK(large.signalled_requests == 2);
 }
 
-TEST_CASE("a warm transfer between heap memory makes no copy and no registration") {
-  constexpr std::size_t size = std::size_t{2} << 20;
+TEST_CASE("a batch that outlasts many turns rings one doorbell") {
   rig test(verbs_subject());
-  const auto source = heap_memory(size);
-  const auto target = heap_memory(size);
-  const auto transfer = [&](std::uint64_t label) {
-    detail::copy_bytes(source.get(), pattern(label, size));
-    write_all(test, {source.get(), size}, target.get());
+  station& from = test.a.at.normal;
+  // As the core does it: the flush is deferred, and a pause for the high lane runs what is deferred.
+  struct flusher final : detail::runnable {
+    links::link* wire = nullptr;
+    void run() noexcept override { wire->flush(); }
+  } flush;
+  flush.wire = from.wire;
+  const auto pause = [&] {
+    test.a.sched.end_turn();
+    test.a.sched.breathe();
   };
-  CHECK(cost_of(test.a, [&] { transfer(1); }).registrations == 1);
+  const auto doorbells = [&](std::size_t count, std::size_t size, const std::function<void()>& ending) {
+    const counters cost = cost_of(test.a, [&] {
+      for (std::size_t i = 0; i < count; ++i) {
+        REQUIRE(from.commit(size));
+        test.a.sched.defer(flush);
+        pause();
+      }
+      ending();
+    });
+    test.deliver(from, test.b.at.normal);
+    return cost.doorbells;
+  };
+  const auto end_batch = [&] { test.a.sched.run_deferred(); };
 
-  counters sender;
-  const counters receiver = cost_of(test.b, [&] { sender = cost_of(test.a, [&] { transfer(2); }); });
-  CHECK(sender.registrations + receiver.registrations == 0);
-  CHECK(sender.borrowed_bytes == size);
-  CHECK(sender.staged_bytes == verbs::header_size);
+  CHECK(doorbells(500, 8, [] {}) == 0);
+  CHECK(doorbells(500, 8, end_batch) == 1);
+  // It has gone on to other peers.
+  CHECK(doorbells(500, 8, pause) == 1);
+  // A quarter of the window does not wait for more.
+  CHECK(doorbells(10, 16'000, [] {}) == 2);
+}
+
+TEST_CASE("a transfer between heap memory makes no copy and no registration, not even the first") {
+  constexpr std::size_t size = std::size_t{1} << 20;
+  const auto older_than_the_link = heap_memory(size);
+  rig test(verbs_subject());
+  probe_from_b(test);
+  const auto newer = heap_memory(size);
+
+  std::uint64_t label = 0;
+  for (const auto& ends : {std::pair(older_than_the_link, newer), std::pair(newer, older_than_the_link)}) {
+    detail::copy_bytes(ends.first.get(), pattern(++label, size));
+    counters sender;
+    const counters receiver = cost_of(test.b, [&] {
+      sender = cost_of(test.a, [&] { write_all(test, {ends.first.get(), size}, ends.second.get()); });
+    });
+    CHECK(sender.registrations + receiver.registrations == 0);
+    CHECK(sender.borrowed_bytes == size);
+    CHECK(sender.staged_bytes == verbs::header_size);
+  }
+}
+
+TEST_CASE("only a rank with a working link registers buffers in advance, and only its own") {
+  constexpr std::size_t size = 100'000;
+  const auto registrations = [](const side& end) { return cost_of(end, [] { heap_memory(size); }).registrations; };
+  side unlinked({});
+  const auto transport = make_verbs(unlinked);
+  const auto offer = transport->open();
+  CHECK(registrations(unlinked) == 0);
+
+  rig test(verbs_subject());
+  CHECK(registrations(test.a) == 1);
+  std::shared_ptr<std::byte> foreign;
+  CHECK(cost_of(test.a, [&] { std::jthread([&] { foreign = heap_memory(size); }).join(); }).registrations == 0);
+  CHECK(cost_of(test.a, [&] { REQUIRE(test.a.at.normal.wire->expose({foreign.get(), size})); }).registrations == 1);
+}
+
+TEST_CASE("a window's memory is sent under the window's registration") {
+  rig test(verbs_subject());
+  const auto target = heap_memory(8192);
+  const links::shared_heap::region window = links::shared_heap::allocate_region(8192);
+  REQUIRE(test.a.at.normal.wire->expose_region(window.memory));
+  detail::copy_bytes(window.memory.data(), pattern(1, 8192));
+  const counters cost = cost_of(test.a, [&] { write_all(test, window.memory, target.get()); });
+  CHECK(cost.registrations == 0);
+  CHECK(cost.borrowed_bytes == 8192);
+  links::shared_heap::deallocate_region(window);
 }
 
 TEST_CASE("post borrows heap memory and stages any other") {

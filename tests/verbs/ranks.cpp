@@ -29,11 +29,11 @@ void expect(bool holds, const char* what) {
 
 colane::verbs::counters counts() { return colane::verbs::counters_of(*colane::detail::scheduler::current()); }
 
-task<> round_trip(team world) {
+task<> round_trip(team world, std::uint64_t tag = 0) {
   std::uint64_t word = 0;
-  if (world.rank() == 0) co_await world.send(1, word);
-  co_await world.recv(1 - world.rank(), word);
-  if (world.rank() == 1) co_await world.send(0, word);
+  if (world.rank() == 0) co_await world.send(1, word, {.tag = tag});
+  co_await world.recv(1 - world.rank(), word, {.tag = tag});
+  if (world.rank() == 1) co_await world.send(0, word, {.tag = tag});
 }
 
 task<double> median_round_trip_ms(team world) {
@@ -61,9 +61,28 @@ task<> bulk(team world, const bool& stop) {
   }
 }
 
+task<> note_round_trip(team world, std::uint64_t tag, std::uint64_t& last) {
+  co_await round_trip(world, tag);
+  last = tag;
+}
+
+task<> overtake(team world) {
+  constexpr std::uint64_t normal = 2;
+  constexpr std::uint64_t high = 3;
+  int wins = 0;
+  for (int i = 0; i < pings; ++i) {
+    std::uint64_t last = 0;
+    co_await colane::when_all(note_round_trip(world, normal, last),
+                              colane::with_priority(priority::high, note_round_trip(world, high, last)));
+    wins += last == normal ? 1 : 0;
+  }
+  expect(world.rank() == 1 || wins > pings / 2, "a high round trip ends before a normal one that began earlier");
+}
+
 task<> compare_lanes(team world, bool& done) {
   const double normal = co_await median_round_trip_ms(world);
   const double high = co_await colane::with_priority(priority::high, median_round_trip_ms(world));
+  co_await overtake(world);
   done = true;
   if (world.rank() == 0) std::printf("beside bulk: normal lane %.1f ms, high lane %.1f ms\n", normal, high);
 }
@@ -86,49 +105,46 @@ task<> count_small_sends(team world) {
 }
 
 task<> count_batch(team world) {
-  std::vector<std::uint64_t> words(32);
+  std::vector<std::uint64_t> words(1000);
   if (world.rank() == 1) {
     for (std::uint64_t& word : words) co_await world.recv(0, word);
     co_return;
   }
   std::vector<decltype(world.send(1, words[0]))> sends;
   for (std::uint64_t& word : words) sends.push_back(world.send(1, word));
-  // A batch that outlasts its turn is sent off in parts, so that the high lane need not wait for it.
-  co_await colane::yield();
   const auto before = counts();
   co_await colane::when_all(sends);
   expect(counts().doorbells - before.doorbells == 1, "sends that start together ring one doorbell");
 }
 
-task<> count_large_transfer(team world) {
-  colane::buffer<char> data(std::size_t{4} << 20);
-  for (const char round : {'1', '2'}) {
-    const auto before = counts();
-    if (world.rank() == 0) {
-      std::ranges::fill(data, round);
-      co_await world.send(1, data);
-    } else {
-      co_await world.recv(0, data);
-      expect(std::string_view(data.data(), data.size()).find_first_not_of(round) == std::string_view::npos,
-             "the buffer arrives");
-    }
-    if (round == '1') continue;
-    const auto after = counts();
-    expect(after.registrations == before.registrations, "a warm buffer is not registered again");
-    // Frames would need a header for every 16 KiB, and be copied out of the receive queue.
-    expect(after.staged_bytes - before.staged_bytes < 256, "only the handshake of a large transfer is staged");
-    expect(after.borrowed_bytes - before.borrowed_bytes == (world.rank() == 0 ? data.size() : 0),
-           "the adapter reads the whole buffer in place");
+task<> count_large_transfer(team world, colane::buffer<char>& data) {
+  const auto before = counts();
+  if (world.rank() == 0) {
+    std::ranges::fill(data, 'x');
+    co_await world.send(1, data);
+  } else {
+    co_await world.recv(0, data);
+    expect(std::string_view(data.data(), data.size()).find_first_not_of('x') == std::string_view::npos,
+           "the buffer arrives");
   }
+  const auto after = counts();
+  expect(after.registrations == before.registrations, "a buffer's first transfer registers nothing");
+  // Frames would need a header for every 16 KiB, and be copied out of the receive queue.
+  expect(after.staged_bytes - before.staged_bytes < 256, "only the handshake of a large transfer is staged");
+  expect(after.borrowed_bytes - before.borrowed_bytes == (world.rank() == 0 ? data.size() : 0),
+         "the adapter reads the whole buffer in place");
 }
 
 task<> costs(team world) {
+  colane::buffer<char> older_than_the_link(std::size_t{2} << 20);
   co_await round_trip(world);
   expect(world.link_info(1 - world.rank()).transport == "verbs", "the link is verbs");
   co_await count_small_sends(world);
   co_await count_batch(world);
   co_await round_trip(world);
-  co_await count_large_transfer(world);
+  co_await count_large_transfer(world, older_than_the_link);
+  colane::buffer<char> newer(std::size_t{2} << 20);
+  co_await count_large_transfer(world, newer);
   if (world.rank() == 0) std::puts("the counts hold");
 }
 
@@ -150,6 +166,22 @@ task<> killed(team world) {
   std::puts("rank 0 has survived");
 }
 
+task<> report_flow(team world) {
+  co_await colane::sleep_for(200ms);
+  if (world.rank() == 0) std::puts("flowing");
+  std::fflush(stdout);
+}
+
+// Both ranks live on, so only the adapters can tell that the link was cut.
+task<> cut_off(team world) {
+  co_await round_trip(world);
+  const bool never = false;
+  const auto outcome = co_await colane::as_result(colane::when_all(bulk(world, never), report_flow(world)));
+  expect(!outcome.has_value() && outcome.error() == colane::errc::peer_failed, "the transfer ends with peer_failed");
+  expect(outcome.error().peer() == 1 - world.rank(), "the error names the other rank");
+  std::printf("rank %d is cut off: %s\n", world.rank(), outcome.error().what());
+}
+
 task<> which_transport(team world) {
   int total = world.rank() + 1;
   co_await world.allreduce(total, colane::sum);
@@ -162,6 +194,6 @@ task<> which_transport(team world) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, task<> (*)(team)> programs{
-      {"lanes", lanes}, {"costs", costs}, {"killed", killed}, {"transport", which_transport}};
+      {"lanes", lanes}, {"costs", costs}, {"killed", killed}, {"cut_off", cut_off}, {"transport", which_transport}};
   return argc == 2 && programs.contains(argv[1]) ? colane::run(programs.at(argv[1])) : 2;
 }

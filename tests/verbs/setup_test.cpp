@@ -177,6 +177,25 @@ TEST_CASE("with no more locked memory, heap memory is copied and links go on") {
   test.deliver(from, test.b.at.normal);
 }
 
+TEST_CASE("buffers are registered in advance only up to half of the limit, and beyond it when they move") {
+  rig test(verbs_subject());
+  const locked_memory_limit limit(32 << 20);
+  const auto registrations = [&] { return verbs::counters_of(test.a.sched).registrations; };
+  const std::uint64_t before = registrations();
+  constexpr std::size_t size = 8 << 20;
+  // The two sides' blocks have taken 5 MiB.
+  void* const first = links::shared_heap::allocate(size, 1);
+  CHECK(registrations() == before + 1);
+  void* const second = links::shared_heap::allocate(size, 1);
+  CHECK(registrations() == before + 1);
+  CHECK(test.a.at.normal.wire->expose({static_cast<std::byte*>(second), size}));
+  for (void* each : {first, second}) links::shared_heap::deallocate(each, size, 1);
+
+  void* const third = links::shared_heap::allocate(size, 1);
+  CHECK(registrations() == before + 3);
+  links::shared_heap::deallocate(third, size, 1);
+}
+
 TEST_CASE("a sealed end takes no write, even with the right key") {
   const auto connect_sealed = [](side& a, side& b) {
     const auto open = [](side& end) {
