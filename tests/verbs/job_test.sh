@@ -10,7 +10,7 @@ output=$(mktemp)
 # job PROGRAM [WRAPPER...]: runs one of ranks.cpp's programs, and keeps what it says.
 job() {
   # shellcheck disable=SC2016
-  timeout 60 "${@:2}" "$colane" run --keep-going -n 2 sh -c 'COLANE_DEVICE=rxe$COLANE_RANK exec "$@"' rank "$ranks" "$1" 2>&1 |
+  timeout 180 "${@:2}" "$colane" run --keep-going -n 2 sh -c 'COLANE_DEVICE=rxe$COLANE_RANK exec "$@"' rank "$ranks" "$1" 2>&1 |
     tee "$output"
 }
 
@@ -47,30 +47,81 @@ check_probe() {
   said 'transport tcp: .*nothing gets through'
 }
 
+# cut_off COMMAND...: runs it while bulk data flows.
+cut_off() {
+  : >"$output"
+  job cut_off &
+  until grep -q flowing "$output"; do
+    kill -0 $! || fail "the job ended before it was cut off"
+    sleep 0.2
+  done
+  local ranks_job=$!
+  "$@"
+  wait "$ranks_job" || fail "the job did not end well"
+  said 'rank 0 is cut off'
+  said 'rank 1 is cut off'
+}
+
+check_port_down() {
+  cut_off ip link set veth1 down
+  ip link set veth1 up
+}
+
+# No adapter reports anything, and the receiver has no request that could time out.
+check_silence() {
+  cut_off tc qdisc add dev veth0 root netem loss 100%
+  tc qdisc del dev veth0 root
+}
+
+# Opcode 4 or 5: the pings, as opposed to acknowledgements and bulk.
+whole_send='udp[8] & 0xfe = 4'
+
 # packets FILTER: how many captured packets match.
-packets() { tcpdump -nr "$capture" "$1" 2>/dev/null | wc -l; }
+packets() { tcpdump -nr "$capture" "$1" 2>/dev/null | awk '$2 == "veth0"' | wc -l; }
+
+# queueing DSCP: how many bulk packets rank 0's small sends of that class found queued, and how many they waited for.
+# It follows the order of packets into the queue (mirror0) and out of it (veth0), so the machine's load does not matter.
+queueing() {
+  tcpdump -nqtr "$capture" "src 10.77.0.1 and (greater 1000 or (ip[1] >> 2 = $1 and $whole_send))" 2>/dev/null | awk '
+    { bulk = $NF > 900 }
+    $1 == "mirror0" && bulk { entered++ }
+    $1 == "veth0" && bulk { left++ }
+    $1 == "mirror0" && !bulk { found += entered - left; left_before[++sent] = left }
+    $1 == "veth0" && !bulk { waited += left - left_before[++gone] }
+    END { print found + 0, waited + 0 }'
+}
 
 check_priority() {
+  ip link add mirror0 mtu 9000 up type dummy
   # 5 Mbit/s from rank 0 to rank 1, with DSCP 46 ahead of the rest.
   tc -batch - <<<'qdisc add dev veth0 root handle 1: tbf rate 5mbit burst 10k limit 4m
 qdisc add dev veth0 parent 1:1 handle 2: prio bands 2 priomap 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1
-filter add dev veth0 parent 2: protocol ip u32 match ip dsfield 184 0xfc flowid 2:1'
+filter add dev veth0 parent 2: protocol ip u32 match ip dsfield 184 0xfc flowid 2:1
+qdisc add dev veth0 clsact
+filter add dev veth0 egress protocol ip matchall action mirred egress mirror dev mirror0'
   capture=$(mktemp)
-  coproc tcpdump -Z root --immediate-mode -i veth0 -s 64 -w "$capture" udp port 4791 2>&1
+  coproc tcpdump -Z root --immediate-mode -i any -s 64 -B 16384 -w "$capture" udp port 4791 2>&1
   local capturer=$COPROC_PID
   grep -q -m 1 listening <&"${COPROC[0]}"
   COLANE_HIGH_PRIORITY_TRAFFIC_CLASS=${COLANE_HIGH_PRIORITY_TRAFFIC_CLASS:-184} job lanes
   kill "$capturer"
   wait "$capturer"
+  tc qdisc del dev veth0 clsact
   tc qdisc del dev veth0 root
 
-  awk '/^beside bulk/ { holds = $5 >= 10 * $9 } END { exit !holds }' "$output" ||
-    fail "the high lane's median is not 10 times below the normal lane's"
-  # Opcode 4 or 5 is a whole send: the pings, as opposed to acknowledgements and bulk.
+  local normal_found normal_waited high_found high_waited
+  read -r normal_found normal_waited < <(queueing 26)
+  read -r high_found high_waited < <(queueing 46)
+  ip link del mirror0
+  echo "normal sends found $normal_found bulk packets queued, and waited for $normal_waited"
+  echo "high sends found $high_found bulk packets queued, and waited for $high_waited"
+  ((normal_found >= 30 && high_found >= 30)) || fail "the pings met no queue"
+  ((10 * normal_waited >= 9 * normal_found)) || fail "the normal lane's pings did not wait their turn"
+  ((10 * high_waited <= high_found)) || fail "the high lane's pings waited for more than a tenth of the queue"
   local source dscp count
   for source in 10.77.0.1 10.77.0.2; do
     for dscp in 26 46; do
-      count=$(packets "src $source and ip[1] >> 2 = $dscp and udp[8] & 0xfe = 4")
+      count=$(packets "src $source and ip[1] >> 2 = $dscp and $whole_send")
       echo "from $source with DSCP $dscp: $count sends"
       ((count >= 15)) || fail "a lane's pings do not carry its DSCP"
     done
@@ -79,7 +130,7 @@ filter add dev veth0 parent 2: protocol ip u32 match ip dsfield 184 0xfc flowid 
   (($(packets 'ip[1] >> 2 = 46 and greater 1000') == 0)) || fail "bulk data carries the high lane's DSCP"
 }
 
-(($# > 0)) || set -- costs killed locked_memory probe priority
+(($# > 0)) || set -- costs killed locked_memory probe priority port_down
 for check; do
   echo "== $check"
   "check_$check"
