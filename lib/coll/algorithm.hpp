@@ -15,23 +15,24 @@ class execution;
 
 /// Runs a collective on one of at least two ranks. It may return while its transfers are still on their way.
 using algorithm_body = task<>(execution& run);
+/// The same with no coroutine, unless it gives one to `execution::go_on_with`.
+using algorithm_opening = void(execution& run);
 
-/// Every call is compared along the edges of the tree from root 0, from child to parent. This says when an algorithm's
-/// own first messages go that way without waiting for anything but the subtree, so that no check need be sent.
-enum class self_checking : std::uint8_t { never, with_two_ranks, on_the_tree };
+/// Every call is compared along fixed edges: in a team of two or on one host, each rank shows its call to the next;
+/// elsewhere each shows it to its parent in the tree from root 0. This says when an algorithm's own first messages go
+/// that way, waiting only for ranks that have been checked by then, so that no check need be sent.
+enum class self_checking : std::uint8_t { never, with_two_ranks, along_the_ranks, on_the_tree };
 
 /// A row of the table of algorithms.
 struct algorithm {
   std::uint32_t collectives;  ///< One bit for each that it serves.
   std::string_view name;
-  algorithm_body* body;
+  algorithm_opening* begin;
   /// Whether it would apply a callable in rank order. Nothing else limits an algorithm.
   bool (*keeps_rank_order)(const layout& ranks);
   self_checking checks;
   /// The least radix that means something to it; 0 if it takes none.
   int least_radix;
-  /// With two ranks, a radix of 2 or more and one segment, it sends what a `pair_exchange` sends.
-  bool exchanges = false;
 
   [[nodiscard]] bool serves(collective kind) const noexcept {
     return (collectives >> static_cast<unsigned>(kind) & 1) != 0;

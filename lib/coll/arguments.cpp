@@ -16,6 +16,15 @@ bool overlap(const_bytes a, const_bytes b) {
   return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
 }
 
+std::string in_words(const char* text) { return text; }
+std::string in_words(std::size_t number) { return std::to_string(number); }
+
+// The words are put together here, to keep that out of the checks, which are inlined into each start.
+template <class... Words>
+[[noreturn, gnu::cold, gnu::noinline]] void reject_call(collective kind, Words... why) {
+  throw error(errc::invalid_argument, ((std::string(name_of(kind)) + ": ") + ... + in_words(why)));
+}
+
 struct named {
   const_bytes data;
   const char* name;
@@ -74,7 +83,7 @@ class checker {
 
   [[nodiscard]] std::size_t elementwise() const {
     if (!same(call_.in, call_.out)) {
-      if (call_.in.size() != call_.out.size()) reject_size(out(), "`in` has", call_.in.size());
+      if (call_.in.size() != call_.out.size()) reject_size(out(), call_.in.size(), "`in` has");
       if (overlap(call_.in, call_.out)) reject("`in` and `out` overlap without being the same");
     }
     return call_.in.size();
@@ -82,13 +91,14 @@ class checker {
 
   [[nodiscard]] std::size_t part_and_whole(named part, named whole) const {
     if (call_.counts == nullptr && whole.data.size() != part.data.size() * ranks()) {
-      reject_size(whole, (std::to_string(ranks()) + " ranks times `" + part.name + "` is").c_str(),
-                  part.data.size() * ranks());
+      reject_size(whole, part.data.size() * ranks(), ranks(), " ranks times `", part.name, "` is");
     }
-    const const_bytes own = blocks_of(whole)[team_.rank()].of(whole.data);
-    if (part.data.size() != own.size()) reject_size(part, "this rank's count is", own.size());
+    const const_bytes own = call_.counts == nullptr
+                                ? whole.data.subspan(team_.rank() * part.data.size(), part.data.size())
+                                : blocks_of(whole)[team_.rank()].of(whole.data);
+    if (part.data.size() != own.size()) reject_size(part, own.size(), "this rank's count is");
     if (overlap(part.data, whole.data) && !same(part.data, own)) {
-      reject(std::string("`") + part.name + "` overlaps `" + whole.name + "` without being this rank's block of it");
+      reject("`", part.name, "` overlaps `", whole.name, "` without being this rank's block of it");
     }
     return whole.data.size();
   }
@@ -96,21 +106,20 @@ class checker {
   blocks blocks_of(named whole, std::size_t list = 0, const char* list_name = "counts") const {
     if (call_.counts == nullptr) {
       if (whole.data.size() % (ranks() * call_.element_size) != 0) {
-        reject(size_of(whole) + ", which is no multiple of the team's " + std::to_string(ranks()) + " ranks");
+        reject("`", whole.name, "` has ", elements_in(whole), " elements, which is no multiple of the team's ", ranks(),
+               " ranks");
       }
       return {whole.data.size(), team_.size(), 1};
     }
     const block_counts& counts = call_.counts[list];
-    const auto name = [&] { return std::string("`") + list_name + "`"; };
     if (counts.size() != ranks()) {
-      reject(name() + " has " + std::to_string(counts.size()) + " entries, but the team has " +
-             std::to_string(ranks()) + " ranks");
+      reject("`", list_name, "` has ", counts.size(), " entries, but the team has ", ranks(), " ranks");
     }
     if (counts.valid() != ranks()) {
-      reject("entry " + std::to_string(counts.valid()) + " of " + name() + " is negative or too large");
+      reject("entry ", counts.valid(), " of `", list_name, "` is negative or too large");
     }
     const std::size_t total = counts.offsets()[ranks()];
-    if (whole.data.size() != total) reject_size(whole, (name() + " adds up to").c_str(), total);
+    if (whole.data.size() != total) reject_size(whole, total, "`", list_name, "` adds up to");
     return blocks(counts.offsets());
   }
 
@@ -127,17 +136,17 @@ class checker {
     }
   }
 
-  [[nodiscard]] std::string size_of(named data) const {
-    return std::string("`") + data.name + "` has " + std::to_string(data.data.size() / call_.element_size) +
-           " elements";
+  [[nodiscard]] std::size_t elements_in(named data) const { return data.data.size() / call_.element_size; }
+
+  template <class... Words>
+  [[noreturn]] void reject_size(named data, std::size_t right_size, Words... measure) const {
+    reject("`", data.name, "` has ", elements_in(data), " elements, but ", measure..., " ",
+           right_size / call_.element_size);
   }
 
-  [[noreturn, gnu::cold]] void reject_size(named data, const char* measure, std::size_t size) const {
-    reject(size_of(data) + ", but " + measure + " " + std::to_string(size / call_.element_size));
-  }
-
-  [[noreturn, gnu::cold]] void reject(std::string_view why) const {
-    throw error(errc::invalid_argument, (std::string(name_of(call_.kind)) += ": ") += why);
+  template <class... Words>
+  [[noreturn]] void reject(Words... why) const {
+    reject_call(call_.kind, why...);
   }
 
   const core::group& team_;

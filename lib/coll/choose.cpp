@@ -19,12 +19,45 @@ bool has_two_levels(const layout& ranks) { return ranks.hosts() > 1 && ranks.hos
 
 pick pick_allreduce(const layout& ranks, const workload& work) {
   if (work.size <= 256) return {"tree"};
-  if (work.size <= 16 * kib && (ranks.size() == 2 || has_two_levels(ranks))) return {"tree", 2};
+  if (work.size <= 16 * kib && has_two_levels(ranks)) return {"tree", 2};
   if (work.size <= 4 * kib) return {"knomial", 2};
   return {has_two_levels(ranks) && (!work.ordered || ranks.in_rank_order()) ? "hierarchical" : "scatter_reduce"};
 }
 
+/// For little data among ranks with no level between them; no name if that is not the case.
+pick pick_for_neighbours(const layout& ranks, const workload& work) {
+  if (ranks.size() == 2) return {work.size <= (work.kind == collective::allreduce ? 16 : 128) * kib ? "flat" : ""};
+  if (ranks.hosts() > 1 || ranks.first_socket(1) > 1 || ranks.size() > 64) return {};
+  const std::size_t block = work.size / static_cast<std::size_t>(ranks.size());
+  // Ranks that share cores pay for each other's messages, so they send as few as they can.
+  const bool crowded = ranks.crowded() && ranks.size() > 3;
+  const bool few = ranks.size() <= 8 && !crowded;
+  switch (work.kind) {
+    case collective::fanin:
+    case collective::fanout:
+    case collective::gatherv:
+    case collective::scatterv: return {"flat"};
+    case collective::broadcast: return {work.size <= 16 * kib ? "flat" : ""};
+    case collective::gather:
+    case collective::scatter: return {block <= 16 * kib ? "flat" : ""};
+    case collective::reduce: return {work.size * ranks.size() <= 4 * kib ? "flat" : ""};
+    case collective::barrier:
+    case collective::allreduce:
+      return work.size > (crowded ? 16 * kib : 256) ? pick() : few ? pick{"flat"} : pick{"tree", 1};
+    case collective::reduce_scatter:
+    case collective::reduce_scatterv: return block > 64 ? pick() : few ? pick{"flat"} : pick{"tree", 1};
+    case collective::allgather:
+    case collective::allgatherv: return {few ? "flat" : crowded && work.size <= 16 * kib ? "hierarchical" : ""};
+    case collective::alltoall: return {block <= kib ? "flat" : ""};
+    case collective::alltoallv: return {"pairwise", ranks.size()};
+    case collective::scan:
+    case collective::exscan: break;
+  }
+  return {"chain"};
+}
+
 pick pick_for(const layout& ranks, const workload& work) {
+  if (const pick near = pick_for_neighbours(ranks, work); !near.name.empty()) return near;
   const std::size_t block = work.size / static_cast<std::size_t>(ranks.size());
   const bool many = ranks.size() > 16;
   // A tree's inner ranks move the whole payload once for each child, and a scatter only twice in all.
@@ -87,7 +120,7 @@ choice completed(choice wanted, const layout& ranks, const workload& work) {
           wanted.segment != 0 ? wanted.segment : default_segment(method, ranks)};
 }
 
-choice choose(team_state& team, const workload& work) {
+[[gnu::noinline]] choice choose(team_state& team, const workload& work) {
   const choice forced = team.forced(work.kind);
   if (forced.method != nullptr) return completed(forced, team.ranks(), work);
   return decide(team.clauses(), team.ranks(), work).chosen;

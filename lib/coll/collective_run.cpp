@@ -8,7 +8,7 @@
 namespace colane::coll {
 namespace {
 
-[[noreturn, gnu::cold]] void reject_overlap(const call& arguments, priority lane) {
+[[noreturn, gnu::cold, gnu::noinline]] void reject_overlap(const call& arguments, priority lane) {
   throw error(errc::invalid_argument, std::string(name_of(arguments.kind)) +
                                           ": another task has a collective in flight on this team with tag " +
                                           std::to_string(arguments.options.tag.value) + " on the " +
@@ -21,6 +21,8 @@ namespace {
 team_state& collective_run::team() const noexcept { return static_cast<team_state&>(group_); }
 
 void collective_run::enter() {
+  if (team().collectives().empty()) [[likely]]
+    return team().collectives().add(*this);
   if (const auto* earlier = static_cast<collective_run*>(team().collectives().first(key))) {
     if (earlier->owner != owner) reject_overlap(call_, level);
     queued_ = true;
@@ -37,7 +39,7 @@ detail::progress collective_run::leave() noexcept {
   return failure_ ? detail::progress::failed : detail::progress::succeeded;
 }
 
-void collective_run::fail(std::exception_ptr failure) noexcept {
+[[gnu::noinline]] void collective_run::fail(std::exception_ptr failure) noexcept {
   if (failure_) return;
   failure_ = std::move(failure);
   queued_ = false;

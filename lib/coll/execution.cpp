@@ -23,11 +23,10 @@ struct execution::allocation : pooled {
   allocation* next;
 };
 
+// NOLINTNEXTLINE(*-member-init): `room_` is raw storage
 execution::execution(team_state& team, const call& arguments, core::signature signature, waiter& starter,
                      std::exception_ptr& failure, const choice& chosen)
-    : collective_run(team, arguments, signature, starter, failure),
-      chosen_(chosen),
-      combine_(has_kernel(arguments.op) ? team.kernels().find(arguments.op, arguments.type) : arguments.combine) {
+    : collective_run(team, arguments, signature, starter, failure), chosen_(chosen) {
   enter();
 }
 
@@ -47,67 +46,110 @@ progress execution::start() noexcept {
 inline void execution::begin() noexcept {
   try {
     if (group_.revocation()) std::rethrow_exception(group_.revocation());
-    if (size() == 1) {
-      if (call_.kind != collective::exscan) copy(out(), in());
-      return;
-    }
+    if (size() == 1) return run_alone();
     if (!checks_itself()) send_checks();
-    const progress outcome = algorithm_.emplace(chosen_.method->body(*this)).start(*this);
-    running_ = outcome == progress::pending;
-    if (outcome == progress::failed) algorithm_->result();
+    chosen_.method->begin(*this);
   } catch (...) {
     fail(std::current_exception());
   }
 }
 
+[[gnu::noinline]] void execution::go_on_with(task<> rest) {
+  const progress outcome = algorithm_.emplace(std::move(rest)).start(*this);
+  running_ = outcome == progress::pending;
+  if (outcome == progress::failed) algorithm_->result();
+  // Now, while its messages travel, this costs nothing.
+  if (!running_) algorithm_.reset();
+}
+
+[[gnu::noinline]] void execution::run_alone() {
+  if (call_.kind != collective::exscan) reduce_alone(out(), in());
+}
+
 inline bool execution::checks_itself() {
   switch (chosen_.method->checks) {
+    case self_checking::along_the_ranks: return team().checks_along_ranks();
     case self_checking::with_two_ranks: return size() == 2;
-    case self_checking::on_the_tree: return root() <= 0 && (!call_.ordered() || ranks().in_rank_order());
+    case self_checking::on_the_tree:
+      return !team().checks_along_ranks() && root() <= 0 && (!call_.ordered() || ranks().in_rank_order());
     default: return false;
   }
 }
 
-// If any two members disagree, so do the two ends of some edge of this tree, whatever their algorithms would send.
-void execution::send_checks() {
+// If any two members disagree, so do the two ends of some edge, whatever their algorithms would send.
+[[gnu::noinline]] void execution::send_checks() {
+  show_call_to_next();
+  check_call_of_previous();
+  if (team().checks_along_ranks()) return;
   const plan& fixed = team().tree(0);
   if (fixed.parent != no_peer) launch<outgoing>(others_, fixed.parent, const_bytes());
   for (const int child : fixed.children) launch<incoming>(others_, child, bytes());
 }
 
+void execution::show_call_to_next() {
+  if (rank() + 1 < size() && team().checks_along_ranks()) launch<outgoing>(others_, rank() + 1, const_bytes());
+}
+
+void execution::check_call_of_previous() {
+  if (rank() > 0 && team().checks_along_ranks()) launch<incoming>(others_, rank() - 1, bytes());
+}
+
 template <class Transfer, class... Arguments>
-inline bool execution::launch(std::uint32_t& count, Arguments&&... arguments) {
+[[gnu::always_inline]] inline bool execution::launch(std::uint32_t& count, Arguments&&... arguments) {
   if (failure_) [[unlikely]]
     return false;
-  free_spent();
-  auto* const added = new Transfer(*this, count, std::forward<Arguments>(arguments)...);
+  if (spent_ != nullptr) free_spent();
+  const bool in_room = sizeof(Transfer) <= sizeof room_ && !room_taken_;
+  auto* const added =
+      in_room ? ::new (room_.data()) Transfer(*this, count, arguments...) : new Transfer(*this, count, arguments...);
   const progress outcome = added->start();
   if (outcome == progress::pending) {
     ++count;
+    room_taken_ |= in_room;
+    added->in_room = in_room;
     active_.push_back(*added);
+  } else if (in_room) {
+    added->Transfer::~Transfer();
   } else {
-    added->next_spent = std::exchange(spent_, added);
+    delete added;
   }
   return outcome == progress::succeeded;
 }
 
+template <class Transfer, class... Arguments>
+[[gnu::noinline]] void execution::launch_aside(const Arguments&... arguments) {
+  launch<Transfer>(receives_, arguments...);
+}
+
 inline void execution::free_spent() noexcept {
-  while (spent_ != nullptr) delete std::exchange(spent_, spent_->next_spent);
+  while (spent_ != nullptr) {
+    transfer* const spent = std::exchange(spent_, spent_->next_spent);
+    if (spent->in_room) {
+      room_taken_ = false;
+      spent->~transfer();
+    } else {
+      delete spent;
+    }
+  }
 }
 
 bool execution::send(int peer, const_bytes data) { return launch<outgoing>(sends_, peer, data); }
 
 void execution::receive(int peer, bytes room) { launch<incoming>(receives_, peer, room); }
 
+inline kernel execution::combiner() const noexcept {
+  return has_kernel(call_.op) ? team().kernels().find(call_.op, call_.type) : call_.combine;
+}
+
 void execution::absorb(int peer, side theirs, const_bytes mine, bytes result) {
-  const reduction_job job{combine_, call_.callable, result, theirs == side::left ? nullptr : mine.data(),
+  const reduction_job job{combiner(), call_.callable, result, theirs == side::left ? nullptr : mine.data(),
                           theirs == side::right ? nullptr : mine.data()};
   if (result.empty()) {
     receive(peer, result);
   } else if (has_kernel(call_.op)) {
     launch<absorbing>(receives_, peer, job);
   } else {
-    launch<staged_absorbing>(receives_, peer, job);
+    launch_aside<staged_absorbing>(peer, job);
   }
 }
 
@@ -118,7 +160,7 @@ void execution::work(const Job& job) {
     sched->charge(job.size());
     job.apply({0, job.size()});
   } else {
-    launch<local_transfer<Job>>(receives_, job);
+    launch_aside<local_transfer<Job>>(job);
   }
 }
 
@@ -127,7 +169,13 @@ void execution::copy(bytes to, const_bytes from) {
 }
 
 void execution::combine(bytes result, const_bytes left, const_bytes right) {
-  work(reduction_job{combine_, call_.callable, result, left.data(), right.data()});
+  work(reduction_job{combiner(), call_.callable, result, left.data(), right.data()});
+}
+
+void execution::reduce_alone(bytes result, const_bytes operand) {
+  if (!is_logical(call_.op)) return copy(result, operand);
+  const kernel either = team().kernels().find(reduce_op::logical_or, call_.type);
+  work(reduction_job{either, nullptr, result, operand.data(), operand.data()});
 }
 
 execution::wait execution::average(bytes sum, int terms) {

@@ -24,6 +24,8 @@ class transfer;
 /// Which operand of a reduction a peer's data is.
 enum class side : std::uint8_t { left, right };
 
+constexpr bool is_logical(reduce_op op) { return op >= reduce_op::logical_and && op <= reduce_op::logical_xor; }
+
 /// One rank's run of one collective, and all that an algorithm may do.
 ///
 /// What an algorithm starts here goes on in the background, and it waits by counts, so that no send can hold up a
@@ -79,17 +81,29 @@ class execution final : public collective_run {
     return {size, whole_elements(chosen_.segment / ways, call_.element_size)};
   }
 
+  /// The rest of the algorithm. Once at most.
+  void go_on_with(task<> rest);
+
   /// Returns whether the data has been copied already.
   bool send(int peer, const_bytes data);
   void receive(int peer, bytes room);
   /// Combines the message of `peer` with `mine` into `result`, which may be `mine`, straight out of the transport.
   void absorb(int peer, side theirs, const_bytes mine, bytes result);
+  /// Lets what was sent travel now, and not only at the next wait.
+  void flush() noexcept { sched->run_deferred(); }
+
+  // For an algorithm that checks itself `along_the_ranks`, where it has no message of its own for a neighbour.
+
+  void show_call_to_next();
+  void check_call_of_previous();
 
   // Local jobs run in slices, and count as receives.
 
   /// Does nothing if the two are the same memory.
   void copy(bytes to, const_bytes from);
   void combine(bytes result, const_bytes left, const_bytes right);
+  /// The reduction of one operand: a copy, but 0 or 1 if the operator is logical.
+  void reduce_alone(bytes result, const_bytes operand);
   /// If the operator is `avg`, divides a finished sum of `terms` ranks, by default all. It waits like `received`.
   wait average(bytes sum, int terms = 0);
 
@@ -124,10 +138,15 @@ class execution final : public collective_run {
   void cancel() noexcept override;
   void follow_up() noexcept override;
   void begin() noexcept;
+  void run_alone();
   void send_checks();
   [[nodiscard]] bool checks_itself();
+  [[nodiscard]] kernel combiner() const noexcept;
   template <class Transfer, class... Arguments>
   bool launch(std::uint32_t& count, Arguments&&... arguments);
+  /// For what counts as a receive, and is too slow to be worth inlining.
+  template <class Transfer, class... Arguments>
+  void launch_aside(const Arguments&... arguments);
   template <class Job>
   void work(const Job& job);
 
@@ -140,7 +159,6 @@ class execution final : public collective_run {
   void free_spent() noexcept;
 
   choice chosen_;
-  kernel combine_;
   std::optional<task<>> algorithm_;
   wait* wait_ = nullptr;
   loan* loan_ = nullptr;
@@ -152,6 +170,9 @@ class execution final : public collective_run {
   std::uint32_t receives_ = 0;
   std::uint32_t others_ = 0;  // what the algorithm does not wait for
   bool running_ = false;      // the algorithm
+  // Most small collectives have one transfer at a time, which then needs no allocation.
+  bool room_taken_ = false;
+  alignas(std::max_align_t) std::array<std::byte, 320> room_;
 };
 
 }  // namespace colane::coll

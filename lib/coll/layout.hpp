@@ -28,6 +28,8 @@ class layout {
   [[nodiscard]] std::span<const int> order() const noexcept { return order_; }
   /// Whether that is rank order.
   [[nodiscard]] bool in_rank_order() const noexcept { return in_rank_order_; }
+  /// Whether some ranks have no core of their own.
+  [[nodiscard]] bool crowded() const noexcept { return crowded_; }
   /// The lowest rank of each host.
   [[nodiscard]] std::span<const int> leaders() const noexcept { return leaders_; }
 
@@ -64,6 +66,7 @@ class layout {
   std::vector<int> host_starts_;
   std::vector<int> socket_starts_;
   bool in_rank_order_ = true;
+  bool crowded_ = false;
 };
 
 }  // namespace colane::coll

@@ -1,14 +1,13 @@
 #include <colane/coll/arguments.hpp>
 #include <colane/coll/execution.hpp>
 #include <colane/coll/operation.hpp>
-#include <colane/coll/pair_exchange.hpp>
 #include <colane/coll/signature.hpp>
 #include <colane/coll/team_state.hpp>
 #include <colane/sched/tracer.hpp>
 
 namespace colane::coll {
 
-detail::progress collective_operation::start(detail::waiter& starter) noexcept {
+[[gnu::flatten]] detail::progress collective_operation::start(detail::waiter& starter) noexcept {
   if (detail::must_trace(starter)) return start_traced(starter);
   if (run_ != nullptr || failure_) [[unlikely]]
     detail::abort_with("a collective was awaited twice");
@@ -17,14 +16,8 @@ detail::progress collective_operation::start(detail::waiter& starter) noexcept {
     const std::size_t size = check_arguments(team, call_);
     const choice& chosen = team.choice_for({call_.kind, size, call_.ordered()});
     const core::signature signature = signature_of(call_, size, chosen);
-    if (pair_exchange::suits(team, call_, chosen, starter)) {
-      auto* const exchange = new pair_exchange(team, call_, signature, starter, failure_);
-      run_ = exchange;
-      return exchange->start();
-    }
-    auto* const general = new execution(team, call_, signature, starter, failure_, chosen);
-    run_ = general;
-    return general->start();
+    run_ = new execution(team, call_, signature, starter, failure_, chosen);
+    return run_->start();
   } catch (...) {
     failure_ = std::current_exception();
     return detail::progress::failed;
@@ -35,6 +28,6 @@ void collective_operation::cancel() noexcept {
   if (run_ != nullptr) run_->cancel();
 }
 
-void collective_operation::release() noexcept { delete run_; }
+[[gnu::flatten]] void collective_operation::release() noexcept { delete run_; }
 
 }  // namespace colane::coll

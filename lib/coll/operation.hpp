@@ -16,13 +16,16 @@
 
 namespace colane::coll {
 
-class collective_run;
+class execution;
 
 /// A collective on borrowed data. `team` is a `team_state`.
 class [[nodiscard("a collective does nothing until it is awaited")]] collective_operation {
  public:
-  collective_operation(core::group& team, const call& arguments) noexcept
-      : call_(arguments), team_(core::group_ref::for_operation(team)) {}
+  // Field by field: a copy of the whole would wait for the narrow stores that have just made it.
+  [[gnu::always_inline]] collective_operation(core::group& team, const call& made) noexcept
+      : call_{made.kind, made.type, made.op,      made.serves,   made.root,   made.element_size,
+              made.in,   made.out,  made.combine, made.callable, made.counts, made.options},
+        team_(core::group_ref::for_operation(team)) {}
   collective_operation(collective_operation&& other) noexcept : call_(other.call_), team_(other.team_) {}
   collective_operation& operator=(collective_operation&& other) noexcept {
     call_ = other.call_;
@@ -48,7 +51,7 @@ class [[nodiscard("a collective does nothing until it is awaited")]] collective_
   void release() noexcept;
 
   core::group_ref team_;
-  collective_run* run_ = nullptr;
+  execution* run_ = nullptr;
   std::exception_ptr failure_;
 };
 
@@ -67,7 +70,8 @@ template <class Input, class Callable, std::size_t Lists>
 class [[nodiscard("a collective does nothing until it is awaited")]] owning_collective : public collective_operation {
  public:
   template <class In, class Op, class... Counts>
-  owning_collective(core::group& team, const call& arguments, In&& in, Op&& op, const Counts&... counts)
+  [[gnu::always_inline]] owning_collective(core::group& team, const call& arguments, In&& in, Op&& op,
+                                           const Counts&... counts)
       : collective_operation(team, arguments),
         input_(std::forward<In>(in)),
         callable_(std::forward<Op>(op)),
@@ -116,8 +120,9 @@ constexpr void check_operator() {
 
 /// Erases the types of a collective's arguments. `In`, `Out` and `Op` are as deduced for forwarding references.
 template <class Out, class In, class Op, class... Counts>
-auto make_collective(core::group& team, collective kind, In&& in, std::remove_reference_t<Out>& out, Op&& op, int root,
-                     const operation_options& options, const Counts&... counts) {
+[[gnu::always_inline]] inline auto make_collective(core::group& team, collective kind, In&& in,
+                                                   std::remove_reference_t<Out>& out, Op&& op, int root,
+                                                   const operation_options& options, const Counts&... counts) {
   using plain_op = std::remove_cvref_t<Op>;
   constexpr reduce_op code = op_of<plain_op>;
   // A `std::array` may be one element of the other side.

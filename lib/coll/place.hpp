@@ -7,6 +7,9 @@ namespace colane::coll {
 
 /// Where a rank runs. The numbers only tell hosts apart, and sockets and cores within a host; -1 is "unknown".
 struct place {
+  /// For `core`: the rank takes turns with others, because there are more ranks than cores.
+  static constexpr int shared_core = -2;
+
   int host = 0;
   int socket = 0;
   int core = 0;

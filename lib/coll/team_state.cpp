@@ -28,7 +28,7 @@ std::vector<place> team_state::places() const {
   return places;
 }
 
-const layout& team_state::ranks() {
+[[gnu::noinline]] const layout& team_state::ranks() {
   if (!layout_) layout_.emplace(places(), job_->shape);
   return *layout_;
 }

@@ -61,6 +61,8 @@ class team_state : public core::group {
   /// The places of the members, by rank in the team.
   [[nodiscard]] std::vector<place> places() const;
   const layout& ranks();
+  /// Whether each rank's call is compared with the one before it, and not along the tree.
+  bool checks_along_ranks() { return size() == 2 || (layout_ ? *layout_ : ranks()).hosts() == 1; }
   /// This rank's plan in the topology's tree from `root`.
   const plan& tree(int root);
   /// The same for a tree from rank 0 whose subtrees are runs of ranks: the topology's own, if it is one.

@@ -21,10 +21,13 @@ class transfer : public detail::waiter, public detail::list_hook, public pooled 
   virtual void cancel() noexcept = 0;
 
   transfer* next_spent = nullptr;
+  bool in_room = false;  ///< Its memory is a part of the execution.
 
  protected:
   [[nodiscard]] core::group& team() const noexcept { return run_.group_; }
   [[nodiscard]] const call& arguments() const noexcept { return run_.call_; }
+  /// The lane is this waiter's level.
+  [[nodiscard]] operation_options options() const noexcept { return {.tag = run_.key.tag}; }
   [[nodiscard]] const core::signature& signature() const noexcept { return run_.signature_; }
   [[nodiscard]] bool abandoned() const noexcept { return run_.cancelled || run_.failure_; }
 
@@ -44,7 +47,7 @@ class transfer : public detail::waiter, public detail::list_hook, public pooled 
   template <class Operation>
   detail::progress noted(detail::progress outcome, Operation& operation) noexcept {
     if (outcome == detail::progress::failed) [[unlikely]]
-      attempt([&] { operation.result(); });
+      pass_on_failure(operation);
     return outcome;
   }
 
@@ -56,6 +59,11 @@ class transfer : public detail::waiter, public detail::list_hook, public pooled 
   }
 
  private:
+  template <class Operation>
+  [[gnu::noinline, gnu::cold]] void pass_on_failure(Operation& operation) noexcept {
+    attempt([&] { operation.result(); });
+  }
+
   execution& run_;
   std::uint32_t& count_;
 };
@@ -103,7 +111,7 @@ class message_transfer : public transfer {
 
   detail::progress start() noexcept { return noted(operation_.start(*this), operation_); }
   void cancel() noexcept final { operation_.cancel(); }
-  void finished(detail::progress outcome, detail::urgency when) noexcept final {
+  [[gnu::flatten]] void finished(detail::progress outcome, detail::urgency when) noexcept final {
     noted(outcome, operation_);
     end(when);
   }
@@ -112,13 +120,11 @@ class message_transfer : public transfer {
   core::send_operation make(int peer, const_bytes data) noexcept {
     // Only the library's kernels take a message in pieces.
     const std::size_t granule = has_kernel(arguments().op) ? arguments().element_size : 1;
-    return {team(), peer, data, arguments().options, signature(), granule};
+    return {team(), peer, data, options(), signature(), granule};
   }
-  core::receive_operation make(int peer, bytes room) noexcept {
-    return {team(), peer, room, arguments().options, signature()};
-  }
+  core::receive_operation make(int peer, bytes room) noexcept { return {team(), peer, room, options(), signature()}; }
   core::receive_operation make(int peer, core::payload_sink& sink, std::size_t size) noexcept {
-    return {team(), peer, sink, size, arguments().options, signature()};
+    return {team(), peer, sink, size, options(), signature()};
   }
 
   Operation operation_;
@@ -189,7 +195,7 @@ class staged_absorbing final : public local_transfer<reduction_job> {
   staged_absorbing(execution& run, std::uint32_t& count, int peer, const reduction_job& job)
       : local_transfer(run, count, job),
         staging_(job.size()),
-        receive_(team(), peer, staging_.memory(), arguments().options, signature()) {
+        receive_(team(), peer, staging_.memory(), options(), signature()) {
     (job.left == nullptr ? job_.left : job_.right) = staging_.memory().data();
   }
 

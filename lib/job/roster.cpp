@@ -77,7 +77,9 @@ std::vector<detail::cpu_place> seat(roster& who, const std::vector<card>& cards,
   const auto& cores = detail::topology::get().cores();
   who.shares_cores = rivals > std::ssize(cores);
   if (!pin || who.shares_cores) {
-    return std::vector(static_cast<std::size_t>(ours.ranks), detail::topology::get().current_place());
+    detail::cpu_place common = detail::topology::get().current_place();
+    if (who.shares_cores) common.core = coll::place::shared_core;
+    return std::vector(static_cast<std::size_t>(ours.ranks), common);
   }
   who.first_core = before_us;
   return {cores.begin() + before_us, cores.begin() + before_us + ours.ranks};

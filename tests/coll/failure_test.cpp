@@ -71,6 +71,7 @@ const std::array different_calls{
     named_call{"scatter of", [](const team& t, workspace& w) { return awaited(t.scatter(w.in(w.size), w.out(1), 0)); }},
     named_call{"alltoall of", [](const team& t, workspace& w) { return awaited(t.alltoall(w.out(w.size))); }},
     named_call{"scan of 1", [](const team& t, workspace& w) { return awaited(t.scan(w.out(1), sum)); }},
+    named_call{"exscan of 1", [](const team& t, workspace& w) { return awaited(t.exscan(w.out(1), sum)); }},
     named_call{"allgatherv of",
                [](const team& t, workspace& w) { return awaited(t.allgatherv(w.out(w.size), w.ones)); }},
     named_call{"allgatherv of",

@@ -153,6 +153,42 @@ TEST_CASE("avg sums first and divides once") {
   });
 }
 
+TEST_CASE("a logical operator gives 0 or 1 even where there is one operand") {
+  const int size = GENERATE(1, 2, 3);
+  const char* const method = GENERATE("flat", "chain", "doubling");
+  const std::size_t count = GENERATE(1, 30'000);
+  simulate(size, [&](team world) -> task<> {
+    force(world, collective::scan, method);
+    force(world, collective::exscan, method);
+    const ints fives(count, 5);
+    const ints ones(count, 1);
+    ints result = fives;
+    co_await world.allreduce(result, logical_and);
+    CHECK(result == ones);
+    result = fives;
+    co_await world.scan(result, logical_or);
+    CHECK(result == ones);
+    result = fives;
+    co_await world.exscan(fives, result, logical_and);
+    CHECK(result == (world.rank() == 0 ? fives : ones));
+  });
+}
+
+TEST_CASE("on one host, rank 0 runs ahead in scans and in broadcasts of its own") {
+  sim::cluster job({.ranks = GENERATE(2, 5)});
+  job.run([&](team world) -> task<> {
+    co_await world.barrier();
+    if (world.rank() != 0) co_await sleep_for(1s);
+    for (int round = 0; round < 3; ++round) {
+      int value = 1;
+      co_await world.scan(value, sum);
+      CHECK(value == world.rank() + 1);
+      co_await world.broadcast(value, 0);
+    }
+    CHECK((job.elapsed() < 1s) == (world.rank() == 0));
+  });
+}
+
 TEST_CASE("a bulk collective runs in slices, so that urgent ones finish during it") {
   sim::cluster job({.ranks = 2, .network = sim::conditions()});
   job.run([&](team world) -> task<> {

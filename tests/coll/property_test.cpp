@@ -292,6 +292,7 @@ task<> run_trials(team world, const std::vector<trial>& trials, std::ostream& fa
 void check_against_reference(const algorithm* method, std::uint64_t seed, int size, int repeats) {
   std::mt19937_64 random(seed);
   sim::setup job{.seed = seed, .places = testing::random_places(random, size)};
+  if (method == nullptr && seed % 3 == 0) job.places.assign(size, {.core = place::shared_core});
   const tree_shape shape = testing::random_shape(random);
   job.settings.socket_leaders_from = shape.socket_leaders_from;
   job.settings.host_radix = shape.host_radix;
@@ -320,7 +321,7 @@ TEST_CASE("every algorithm gives what the plain reference gives") {
 }
 
 TEST_CASE("the built-in choices give what the plain reference gives") {
-  for (const std::uint64_t seed : sim::seeds(8)) {
+  for (const std::uint64_t seed : sim::seeds(24)) {
     check_against_reference(nullptr, seed, std::array{37, 1, 2, 3, 4, 5, 8, 18}[seed % 8], seed % 8 == 0 ? 1 : 2);
   }
 }

@@ -15,8 +15,9 @@ task<> scan_chain(execution& run) {
     const const_bytes mine = parts[index].of(run.in());
     const bytes result = parts[index].of(run.out());
     if (run.rank() == 0) {
+      if (inclusive) run.reduce_alone(result, mine);
+      if (result.data() == mine.data()) co_await run.received();
       run.send(1, mine);
-      if (inclusive) run.copy(result, mine);
       co_await run.settled(2);
       continue;
     }
@@ -31,6 +32,7 @@ task<> scan_chain(execution& run) {
       run.receive(run.rank() - 1, result);
       co_await run.received();
       if (!last) run.combine(through, result, through);
+      if (run.rank() == 1) run.reduce_alone(result, result);
     }
     co_await run.settled();
     if (!last) run.send(run.rank() + 1, through);

@@ -13,7 +13,7 @@ task<> scan_doubling(execution& run) {
     const bytes result = part.of(run.out());
     const bytes covered = inclusive ? result : with_own.first(part.size);
     const bytes earlier = received.first(part.size);
-    run.copy(covered, part.of(run.in()));
+    run.reduce_alone(covered, part.of(run.in()));
     co_await run.received();
     for (int distance = 1; distance < run.size(); distance *= 2) {
       if (run.rank() + distance < run.size()) run.send(run.rank() + distance, covered);
