@@ -58,13 +58,20 @@ void loan::expired() noexcept {
 
 borrowed::borrowed(execution& run, int peer, const loan_terms& terms) noexcept : link_(link_to(run, peer)) {
   const std::byte* const shown = link_ != nullptr ? link_->map(terms.permit, sizeof(permit)) : nullptr;
-  mapped_ = shown != nullptr;
-  permitted_ = mapped_ && reinterpret_cast<const permit*>(shown)->valid.load();
+  maps_ = shown != nullptr ? 1 : 0;
+  permitted_ = shown != nullptr && reinterpret_cast<const permit*>(shown)->valid.load();
 }
 
 borrowed::borrowed(execution& run, int peer, const loan_terms& terms, links::remote_key data, extent piece) noexcept
     : borrowed(run, peer, terms) {
   if (permitted_) data_ = link_->map(data.advanced(piece.offset), piece.size);
+  maps_ += data_ != nullptr ? 1 : 0;
+}
+
+bool borrowed::give_back() noexcept {
+  bool still_lent = maps_ > 0;
+  for (; maps_ > 0; --maps_) still_lent &= link_->unmap();
+  return still_lent;
 }
 
 borrowed::~borrowed() { std::ignore = give_back(); }

@@ -59,7 +59,7 @@ class borrowed {
   /// Null if the loan was recalled or the link has broken.
   [[nodiscard]] const std::byte* data() const noexcept { return data_; }
   /// Ends the reading. If it returns false, the peer may have taken its data back, and what was read must not be used.
-  [[nodiscard]] bool give_back() noexcept { return std::exchange(mapped_, false) && link_->unmap(); }
+  [[nodiscard]] bool give_back() noexcept;
 
   /// Copies `source` to `target` in what a peer has lent, and returns whether it could. `total` is `link::write`'s.
   [[nodiscard]] static bool write(execution& run, int peer, const loan_terms& terms, links::remote_key target,
@@ -70,7 +70,7 @@ class borrowed {
   borrowed(execution& run, int peer, const loan_terms& terms) noexcept;
 
   links::link* link_;
-  bool mapped_ = false;
+  int maps_ = 0;
   bool permitted_ = false;
   const std::byte* data_ = nullptr;
 };
