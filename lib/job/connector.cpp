@@ -27,6 +27,9 @@ class connector::partner final : private negotiation::party {
   void on_joined(std::unique_ptr<links::link_pair> pair) override { home_.core_->on_joined(peer_, std::move(pair)); }
   [[nodiscard]] bool within_process() const override { return home_.process_.who().is_ours(peer_); }
   void on_linked() override { home_.core_->on_linked(peer_); }
+  void on_severed_unheard(const std::string& reason) override {
+    home_.process_.publish({.what = news::topic::severed, .rank = home_.rank_, .peers = {peer_}, .text = reason});
+  }
   void on_refused(const std::string& reasons) override {
     home_.lose(peer_, errc::refused,
                fmt::format("no transport links rank {} to rank {}: {}", home_.rank_, peer_, reasons));
@@ -121,6 +124,10 @@ void connector::take(const shared_news& item) {
       return;
     case news::topic::unreachable:
       if (for_us) lose(peer, errc::refused, item->text);
+      return;
+    case news::topic::severed:
+      if (for_us)
+        lose(peer, errc::peer_failed, fmt::format("the link to rank {} broke at its end: {}", peer, item->text));
       return;
   }
 }

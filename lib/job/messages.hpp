@@ -28,6 +28,7 @@ struct news {
     died,         ///< Somebody has lost `rank`, as `text` says.
     notice,       ///< `rank` announces `text` to `peers`.
     unreachable,  ///< `rank` cannot dial `peers`, as `text` says.
+    severed,      ///< The link from `rank` to `peers` has ended, as `text` says, and could not carry word of that.
   };
 
   topic what{};

@@ -126,6 +126,8 @@ void negotiation::offer() {
     offer_ = owner_.within_process() ? means.open_within_process() : means.open();
   }
   if (offer_ && !trusted_) offer_->seal();
+  if (offer_ && trusted_)
+    offer_->if_severed_unheard([this](const std::string& why) { owner_.on_severed_unheard(why); });
   tell(proposal::move::offer, offer_ ? offer_->introduce() : links::introduction{});
   stage_ = stage::offered;
 }

@@ -46,13 +46,15 @@ void connection::end_probe() noexcept {
 }
 
 bool connection::say_severed() noexcept {
-  if (!pair_.connected()) return true;
+  // Either there is no peer yet, or this is a forked child, which has no say.
+  if (!pair_.connected()) return peer_knows_ = true;
   if (sending()) {
     farewell_ = sends_.say_severed();
     ring();
   }
   drain();
-  return !failure_.empty() || sends_.acknowledged() >= farewell_;
+  peer_knows_ |= farewell_ != 0 && sends_.acknowledged() >= farewell_;
+  return !failure_.empty() || peer_knows_;
 }
 
 void connection::close() noexcept {
@@ -147,6 +149,7 @@ const ibv_mr* connection::worth_borrowing(links::const_bytes memory) noexcept {
 
 bool connection::received(detail::const_bytes message, std::uint32_t immediate, bool to_the_end) noexcept {
   if (immediate == send_queue::severed) {
+    peer_knows_ = true;
     fail("the peer severed the link");
     return true;
   }

@@ -38,6 +38,8 @@ class connection final : public links::link, private lane_member, private queue_
 
   /// Tells the peer that the link is severed, unless that was done. Returns true once there is no answer to wait for.
   bool say_severed() noexcept;
+  /// The peer severed the link itself, or has acknowledged that we did.
+  [[nodiscard]] bool peer_knows_of_severing() const noexcept { return peer_knows_; }
   /// Afterwards no memory is touched on its behalf.
   void close() noexcept;
 
@@ -84,6 +86,7 @@ class connection final : public links::link, private lane_member, private queue_
   links::ticket farewell_ = 0;
   bool said_full_ = false;
   bool heard_ = false;
+  bool peer_knows_ = false;
   bool broken_ = false;  // the failure has had its turn among the completions
   std::string failure_;
   detail::member_step<connection, &connection::offer_room> room_step_{*this};

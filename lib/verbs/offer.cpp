@@ -70,8 +70,13 @@ class offer final : public links::link_offer {
     farewell_ends_ = std::min(farewell_ends_, sched_.now() + farewell_patience);
     if (!peer_is_gone && !high_.say_severed() && sched_.now() < farewell_ends_) return false;
     close();
+    if (!peer_is_gone && !high_.peer_knows_of_severing() && tell_unheard_) {
+      std::exchange(tell_unheard_, nullptr)(high_.failure());
+    }
     return true;
   }
+
+  void if_severed_unheard(std::function<void(const std::string&)> tell) override { tell_unheard_ = std::move(tell); }
 
   std::unique_ptr<links::link_pair> loopback() noexcept override try {
     auto made = std::make_unique<offer>(normal_.lane(), high_.lane(), markings_);
@@ -113,6 +118,7 @@ class offer final : public links::link_offer {
   std::string route_;
   detail::time_point farewell_ends_ = detail::time_point::max();
   std::function<void(const std::string&)> probed_;
+  std::function<void(const std::string&)> tell_unheard_;
   detail::member_step<offer, &offer::check_probe> probe_step_{*this};
   connection normal_;
   connection high_;

@@ -67,7 +67,7 @@ check_port_down() {
   ip link set veth1 up
 }
 
-# No adapter reports anything, and the receiver has no request that could time out.
+# The receiver has no request that could fail, so only the job can tell it.
 check_silence() {
   cut_off tc qdisc add dev veth0 root netem loss 100%
   tc qdisc del dev veth0 root
@@ -130,7 +130,7 @@ filter add dev veth0 egress protocol ip matchall action mirred egress mirror dev
   (($(packets 'ip[1] >> 2 = 46 and greater 1000') == 0)) || fail "bulk data carries the high lane's DSCP"
 }
 
-(($# > 0)) || set -- costs killed locked_memory probe priority port_down
+(($# > 0)) || set -- costs killed locked_memory probe priority silence port_down
 for check; do
   echo "== $check"
   "check_$check"

@@ -30,6 +30,23 @@ int watch_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   return real_modify_qp(pair, attributes, mask);
 }
 
+std::optional<ibv_event_type> pending_event;
+decltype(&ibv_get_async_event) real_get_event = nullptr;
+
+// Soft-RoCE never reports a fatal event of the device.
+int get_pending_event(ibv_context* context, ibv_async_event* event) {
+  if (!pending_event) return real_get_event(context, event);
+  *event = {.element = {.port_num = 1}, .event_type = *pending_event};
+  pending_event.reset();
+  return 0;
+}
+
+template <class Function>
+void* stand_in(Function* substitute, Function*& real, void* found) {
+  real = reinterpret_cast<Function*>(found);
+  return reinterpret_cast<void*>(substitute);
+}
+
 }  // namespace
 
 // The linker sends the library's look-ups through here.
@@ -37,9 +54,9 @@ int watch_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
 extern "C" void* __real_dlvsym(void* library, const char* name, const char* version);
 extern "C" void* __wrap_dlvsym(void* library, const char* name, const char* version) {
   void* const found = __real_dlvsym(library, name, version);
-  if (std::string_view(name) != "ibv_modify_qp") return found;
-  real_modify_qp = reinterpret_cast<decltype(real_modify_qp)>(found);
-  return reinterpret_cast<void*>(watch_modify_qp);
+  if (std::string_view(name) == "ibv_modify_qp") return stand_in(watch_modify_qp, real_modify_qp, found);
+  if (std::string_view(name) == "ibv_get_async_event") return stand_in(get_pending_event, real_get_event, found);
+  return found;
 }
 // NOLINTEND(*-identifier-naming)
 
@@ -146,6 +163,25 @@ TEST_CASE("a write to memory that was freed breaks the link at both ends") {
   CHECK_THAT(*test.a.at.normal.broken, Contains("remote access error"));
   // The target has no request of its own, so only an asynchronous event can have told it.
   CHECK_THAT(*test.b.at.normal.broken, Contains("rxe0:1 reports"));
+}
+
+TEST_CASE("an idle link outlives a port error, and breaks on both lanes at a fatal event of the device") {
+  rig test(verbs_subject());
+  const auto report = [&](ibv_event_type event) {
+    pending_event = event;
+    // Closing another link makes the adapter read its events.
+    REQUIRE(test.a.pair->loopback() != nullptr);
+    REQUIRE_FALSE(pending_event);
+  };
+  report(IBV_EVENT_PORT_ERR);
+  test.send(test.a.at.normal, 100);
+  test.deliver(test.a.at.normal, test.b.at.normal);
+  CHECK_FALSE(test.a.at.normal.broken);
+
+  report(IBV_EVENT_DEVICE_FATAL);
+  test.until([&] { return test.a.at.normal.broken && test.a.at.high.broken; });
+  CHECK_THAT(*test.a.at.high.broken, Contains("rxe0:1 reports: local catastrophic error"));
+  CHECK(test.a.pair->sever(false));
 }
 
 TEST_CASE("too little locked memory is one error with the limit, the need and the cure") {
