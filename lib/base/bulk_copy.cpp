@@ -21,6 +21,18 @@ void stream_lines(std::uint8_t* to, const std::uint8_t* from, std::size_t size) 
   }
 }
 
+void copy_lines(std::uint8_t* to, const std::uint8_t* from, std::size_t size, std::size_t room) {
+  namespace simd = hwy::HWY_NAMESPACE;
+  const simd::CappedTag<std::uint8_t, cache_line> vector;
+  for (std::size_t line = 0; line < size; line += cache_line) {
+    if (line + page_size < room) prefetch_for_writing(reinterpret_cast<std::byte*>(to + line + page_size));
+    __builtin_prefetch(from + line + source_lead);
+    for (std::size_t at = 0; at < cache_line; at += simd::Lanes(vector)) {
+      simd::Store(simd::LoadU(vector, from + line + at), vector, to + line + at);
+    }
+  }
+}
+
 }  // namespace colane::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -28,14 +40,43 @@ HWY_AFTER_NAMESPACE();
 namespace colane::detail {
 
 HWY_EXPORT(stream_lines);
+HWY_EXPORT(copy_lines);
 
-void copy_uncached(std::byte* to, const_bytes from) noexcept {
+namespace {
+
+/// Copies the ragged ends, and leaves the whole lines of the destination to `middle`.
+template <class Middle>
+void copy_by_lines(std::byte* to, const_bytes from, Middle middle) {
   const std::size_t head = std::min(from.size(), -reinterpret_cast<std::uintptr_t>(to) % cache_line);
   const std::size_t lines = (from.size() - head) / cache_line * cache_line;
   copy_bytes(to, from.first(head));
-  HWY_DYNAMIC_DISPATCH(stream_lines)
-  (reinterpret_cast<std::uint8_t*>(to + head), reinterpret_cast<const std::uint8_t*>(from.data() + head), lines);
+  middle(reinterpret_cast<std::uint8_t*>(to + head), reinterpret_cast<const std::uint8_t*>(from.data() + head), lines);
   copy_bytes(to + head + lines, from.subspan(head + lines));
+}
+
+}  // namespace
+
+void copy_outward(std::byte* to, const_bytes from) noexcept {
+#ifdef __x86_64__
+  const std::byte* source = from.data();
+  std::size_t size = from.size();
+  // Sanitizers see only `memcpy`.
+  if (!HWY_IS_ASAN && !HWY_IS_TSAN) {
+    asm volatile("rep movsb" : "+D"(to), "+S"(source), "+c"(size) : : "memory");
+    return;
+  }
+#endif
+  copy_bytes(to, from);
+}
+
+void copy_inward(bytes room, const_bytes from) noexcept {
+  copy_by_lines(room.data(), from, [&](std::uint8_t* to, const std::uint8_t* source, std::size_t size) {
+    HWY_DYNAMIC_DISPATCH(copy_lines)(to, source, size, room.size() - cache_line);
+  });
+}
+
+void copy_uncached(std::byte* to, const_bytes from) noexcept {
+  copy_by_lines(to, from, HWY_DYNAMIC_DISPATCH(stream_lines));
   hwy::FlushStream();
 }
 

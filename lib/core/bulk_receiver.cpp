@@ -102,7 +102,7 @@ void bulk_receiver::pump() noexcept {
   while (!pulling_.empty() && lane_.sched.turn_left()) {
     download& next = pulling_.pop_front();
     const std::size_t slice = detail::scheduler::slice_bytes / next.granule * next.granule;
-    const std::size_t size = std::min(slice, next.head.size - next.pulled_to);
+    const std::size_t size = lane_.sched.allow_slice(std::min(slice, next.head.size - next.pulled_to), next.granule);
     const std::byte* const piece = lane_.link().map(next.source.advanced(next.pulled_to), size);
     if (piece == nullptr) return lane_.reject("its buffer can no longer be read");
     next.receive->take(next.pulled_to, {piece, size}, next.head.size);

@@ -6,6 +6,12 @@
 
 namespace colane::core {
 
+void bulk_sender::anticipate(const send_operation& send, std::uint64_t transfer) noexcept {
+  links::link* const link = lane_.writer.free_link();
+  if (link == nullptr || !pushing_.empty() || link->expose(send.data_)) return;
+  link->anticipate(wire::label(wire::kind::data, transfer), send.data_, send.granule_);
+}
+
 void bulk_sender::begin(send_operation& send, std::uint64_t transfer, const wire::acceptance& answer) noexcept {
   upload& added = uploads_[transfer];
   added.send = &send;
@@ -39,7 +45,8 @@ void bulk_sender::pump() noexcept {
     if (link == nullptr) return;
     upload& next = pushing_.front();
     const detail::const_bytes data = next.send->data_;
-    const detail::const_bytes rest = data.first(next.share).subspan(next.pushed);
+    detail::const_bytes rest = data.first(next.share).subspan(next.pushed);
+    if (link->abilities().maps) rest = rest.first(lane_.sched.allow_slice(rest.size(), next.send->granule_));
     const links::posted slice =
         next.destination ? link->write(next.destination->advanced(next.pushed), rest, data.size())
                          : link->post(wire::label(wire::kind::data, next.transfer), rest, next.send->granule_);

@@ -20,6 +20,8 @@ class bulk_sender {
  public:
   explicit bulk_sender(lane_end& lane) noexcept : lane_(lane) {}
 
+  /// Uses the wait for an acceptance, if there is nothing else to push.
+  void anticipate(const send_operation& send, std::uint64_t transfer) noexcept;
   void begin(send_operation& send, std::uint64_t transfer, const wire::acceptance& answer) noexcept;
   void on_pulled(std::uint64_t transfer) noexcept;
   void pump() noexcept;

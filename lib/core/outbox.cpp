@@ -73,7 +73,7 @@ inline bool outbox::starved(space_id space) const noexcept {
     return false;
   if (!small) room = detail::store(room, to);
   if (send.call_ != nullptr) room = detail::store(room, *send.call_);
-  detail::copy_bytes(room, send.data_);
+  links::fill_room(room, send.data_);
   const links::ticket settled =
       link->commit({small ? wire::label(wire::kind::small, to.packed()) : wire::label(wire::kind::eager), size});
   lane_.writer.wrote();
@@ -89,6 +89,10 @@ inline bool outbox::starved(space_id space) const noexcept {
   leave_line(send);
   send.stage_ = send_operation::stage::announced;
   announced_.emplace(transfer_of(send.number_), &send);
+  if (announced_.size() == 1 && lane_.link().abilities().maps) {
+    just_announced_ = transfer_of(send.number_);
+    lane_.writer.wake();
+  }
   return true;
 }
 
@@ -138,6 +142,7 @@ void outbox::fail_doomed(const std::exception_ptr& loss) noexcept {
 }
 
 void outbox::pump() noexcept {
+  if (just_announced_) anticipate(*std::exchange(just_announced_, std::nullopt));
   if (backlog_) pump_backlog();
   while (!queue_.empty() && lane_.sched.turn_left()) {
     send_operation& send = queue_.front();
@@ -151,6 +156,12 @@ void outbox::pump() noexcept {
     own_backlog().add(send);
     lane_.sched.charge(backlog_effort);
     lane_.writer.wake();
+  }
+}
+
+void outbox::anticipate(std::uint64_t transfer) noexcept {
+  if (const auto found = announced_.find(transfer); found != announced_.end()) {
+    lane_.uploads.anticipate(*found->second, transfer);
   }
 }
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -52,6 +53,7 @@ class outbox {
   bool try_rendezvous(send_operation& send) noexcept;
   bool try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept;
   void leave_line(send_operation& send) noexcept;
+  void anticipate(std::uint64_t transfer) noexcept;
   void pump_backlog() noexcept;
   [[nodiscard]] bool starved(space_id space) const noexcept;
   backlog& own_backlog();
@@ -63,6 +65,7 @@ class outbox {
   std::unique_ptr<backlog> backlog_;
   send_operation* offered_ = nullptr;  // one at a time, and it keeps its place in the backlog
   std::unordered_map<std::uint64_t, send_operation*> announced_;
+  std::optional<std::uint64_t> just_announced_;
   std::uint64_t numbered_ = 0;
   std::uint64_t credit_stalls_ = 0;
 };

@@ -94,7 +94,7 @@ class [[nodiscard("a receive does nothing until it is awaited")]] receive_operat
     if (sink_ != nullptr) {
       sink_->take(offset, piece);
     } else if (piece.data() != destination_ + offset) {
-      detail::copy_piece(destination_ + offset, piece, total);
+      detail::copy_arrived({destination_, total}, offset, piece);
     }
   }
   /// Replaces peer, tag, capacity and lane by those of the message.

@@ -8,7 +8,7 @@ posted link::post(std::uint64_t label, const_bytes payload, std::size_t granule)
   const std::size_t size = std::min(payload.size(), limits_.max_frame / granule * granule);
   std::byte* const room = reserve(size);
   if (room == nullptr) return {};
-  detail::copy_bytes(room, payload.first(size));
+  fill_room(room, payload.first(size));
   return {size, commit({label, size})};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/bulk_copy.hpp>
 #include <colane/base/bytes.hpp>
 #include <colane/base/priority.hpp>
 #include <colane/link/frame.hpp>
@@ -41,6 +42,15 @@ struct batch_room {
   std::byte* next = nullptr;
   std::byte* end = nullptr;
 };
+
+/// Copies a payload into the room that a link has reserved.
+inline void fill_room(std::byte* room, const_bytes payload) noexcept {
+  if (payload.size() <= detail::long_copy) [[likely]] {
+    detail::copy_bytes(room, payload);
+  } else {
+    detail::copy_outward(room, payload);
+  }
+}
 
 /// What an adapter does to an aligned 64-bit word: it adds `operand`, or if it `compares`, stores that in place of
 /// `expected`.
@@ -99,6 +109,8 @@ class link {
   /// Sends the start of `payload` as one frame, a multiple of `granule` bytes long (`granule` divides the payload's
   /// size, and is at most 1024). A transport that overrides this to save the copy borrows it until the ticket settles.
   virtual posted post(std::uint64_t label, const_bytes payload, std::size_t granule) noexcept;
+  /// A hint that this payload's first `post` may follow a round trip from now. The link keeps no pointer to it.
+  virtual void anticipate(std::uint64_t /*label*/, const_bytes /*payload*/, std::size_t /*granule*/) noexcept {}
 
   /// A ticket that settles when all that was sent would still arrive if this end were destroyed. Flush comes next.
   virtual ticket finish() noexcept { return 0; }

@@ -16,6 +16,8 @@ constexpr std::int64_t brief_poll = 4 * scheduler::operation_cost;
 constexpr unsigned passes_between_clock_reads = 128;
 constexpr unsigned idle_passes_between_timer_checks = 16;
 constexpr unsigned timers_per_pass = 64;
+constexpr std::uint8_t brief_steps_for_an_answer = 8;
+constexpr std::chrono::nanoseconds nearly_due = 2us;
 constexpr std::chrono::nanoseconds system_poll_interval = 100us;
 constexpr std::chrono::nanoseconds shortest_spin = 20us;
 
@@ -73,7 +75,7 @@ void scheduler::run_until(const bool& done) noexcept {
     if (pass()) {
       idle_since_ = time_point::max();
     } else {
-      idle();
+      idle(done);
     }
   }
 }
@@ -92,6 +94,7 @@ void scheduler::run_until(const bool& done) noexcept {
     if (!ready_.high.empty()) {
       watch_.before_high_step(ready_.high.front());
       dispatch(priority::high);
+      brief_steps_ = brief_steps_for_an_answer;
     } else if (!polled) {
       return !first;
     }
@@ -189,6 +192,7 @@ bool scheduler::look_around_at(time_point now) noexcept {
   watch_.on_clock(now);
   unsigned expired = 0;
   for (; expired < timers_per_pass && timers_.earliest() <= now; ++expired) timers_.pop().expired();
+  if (timers_.earliest() <= now + nearly_due) brief_steps_ = 1;
   bool worked = expired > 0;
   if (now >= next_system_poll_) {
     next_system_poll_ = now + system_poll_interval;
@@ -198,7 +202,7 @@ bool scheduler::look_around_at(time_point now) noexcept {
   return worked;
 }
 
-inline void scheduler::idle() noexcept {
+inline void scheduler::idle(const bool& done) noexcept {
   if (shares_core_) {
     ::sched_yield();
     passes_since_clock_ += passes_between_clock_reads / 4;
@@ -207,14 +211,25 @@ inline void scheduler::idle() noexcept {
   if (passes_since_clock_ != 0) return;
   idle_since_ = std::min(idle_since_, last_seen_);
   // Waking takes longer than a timer that is so near may be late.
-  if (last_seen_ - idle_since_ >= spin_ && timers_.earliest() >= last_seen_ + longest_spin_ / 2) sleep();
+  if (last_seen_ - idle_since_ >= spin_ && timers_.earliest() >= last_seen_ + longest_spin_ / 2) sleep(done);
 }
 
-void scheduler::sleep() noexcept {
+// Polling only: a task that ran here could compute for long while peers took the rank for asleep.
+bool scheduler::finds_work() noexcept {
+  return poll_high() || poll_normal() || !ready_.high.empty() || !ready_.normal.empty();
+}
+
+void scheduler::sleep(const bool& done) noexcept {
   for (event_source* source : sources_) source->arm();
-  // Polling only: a task that ran here could compute for long while peers took the rank for asleep.
-  const bool found = poll_high() || poll_normal() || !ready_.high.empty() || !ready_.normal.empty();
-  if (!found) system_.sleep_until(std::min(timers_.earliest(), watch_.alarm()));
+  const time_point second_look =
+      std::ranges::any_of(sources_, &event_source::may_miss_wake) ? now() + store_delay : time_point::max();
+  const auto next_duty = [&] { return std::min(timers_.earliest(), watch_.alarm()); };
+  if (!finds_work()) {
+    const bool idle_on = second_look < next_duty();
+    system_.sleep_until(std::min(second_look, next_duty()));
+    // Staying armed meanwhile, the rank can miss nothing more.
+    if (idle_on && now() >= second_look && !finds_work() && !done && !failure_) system_.sleep_until(next_duty());
+  }
   for (event_source* source : sources_) source->disarm();
   look_around_at(now());
   // Spinning pays only while pauses are short; a rank that is seldom needed goes back to sleep at once.

@@ -32,6 +32,9 @@ class event_source {
   virtual bool poll(priority lane) noexcept = 0;
   /// The rank is about to sleep: make the next event wake the reactor. The loop polls once more after this.
   virtual void arm() noexcept = 0;
+  /// Whether an event that is on its way during `arm` may fail to wake the rank. It is then polled once more, after
+  /// `scheduler::store_delay`.
+  [[nodiscard]] virtual bool may_miss_wake() const noexcept { return false; }
   /// The rank polls again.
   virtual void disarm() noexcept {}
 
@@ -54,6 +57,9 @@ class scheduler {
   static constexpr std::size_t bytes_per_nanosecond = 8;
   /// What one turn may copy or reduce.
   static constexpr std::size_t slice_bytes = 16384;
+  static constexpr std::size_t brief_slice_bytes = 4096;
+  /// Other cores see a store within this time, with no fence: some thousand times what it takes at worst.
+  static constexpr std::chrono::milliseconds store_delay{5};
 
   scheduler(reactor& system, const options& settings);
   scheduler(const scheduler&) = delete;
@@ -112,6 +118,15 @@ class scheduler {
   void charge_copy(std::size_t size) noexcept { turn_ -= static_cast<std::int64_t>(size / bytes_per_nanosecond); }
 
   void end_turn() noexcept { turn_ = 0; }
+
+  /// How much of `wanted` bytes this step should copy, in whole granules. A normal step is cut short while high work is
+  /// likely within a microsecond or two: a timer is nearly due, or a high task has just run and may get an answer.
+  std::size_t allow_slice(std::size_t wanted, std::size_t granule) noexcept {
+    if (brief_steps_ == 0 || dispatching_ == priority::high || wanted <= brief_slice_bytes) return wanted;
+    --brief_steps_;
+    end_turn();
+    return brief_slice_bytes / granule * granule;
+  }
 
   /// For a long loop that cannot suspend, such as starting 100,000 operations in order: if the turn is over, serves the
   /// high lane from here and begins a new turn. High tasks run inside this call.
@@ -174,8 +189,9 @@ class scheduler {
   void begin_nested_turn() noexcept;
   bool look_around(bool after_work) noexcept;
   bool look_around_at(time_point now) noexcept;
-  void idle() noexcept;
-  void sleep() noexcept;
+  void idle(const bool& done) noexcept;
+  void sleep(const bool& done) noexcept;
+  bool finds_work() noexcept;
 
   per_lane<intrusive_list<runnable>> ready_;
   per_lane<std::uint32_t> until_sample_{1, 1};
@@ -187,6 +203,7 @@ class scheduler {
   priority dispatching_ = priority::normal;
   bool normal_step_owed_ = false;
   bool shares_core_ = false;
+  std::uint8_t brief_steps_ = 0;
   unsigned steps_since_poll_ = 0;
   unsigned passes_since_clock_ = 0;
   std::size_t boosts_ = 0;

@@ -54,7 +54,7 @@ void lane_hub::answer_doorbell() noexcept {
 }
 
 void lane_hub::quieten_idle() noexcept {
-  std::erase_if(active_, [](lane_link* link) { return link->end_polling_if_idle(); });
+  std::erase_if(active_, [now = sched_.now()](lane_link* link) { return link->end_polling_if_idle(now); });
 }
 
 void lane_hub::announce_sleep(bool asleep) noexcept {
@@ -66,11 +66,7 @@ std::optional<std::uint32_t> lane_hub::take_slot() noexcept {
   if (free_slots_.empty() && slots_made_ >= slots_per_link) {
     for (lane_link* link : active_) link->reclaim_slots();
   }
-  if (!free_slots_.empty()) {
-    const std::uint32_t slot = free_slots_.back();
-    free_slots_.pop_back();
-    return slot;
-  }
+  if (!free_slots_.empty()) return free_slots_.pop();
   if (slots_made_ == slots_per_pool || !back(file_, pool_offset_ + slots_made_ * slot_size, slot_size))
     return std::nullopt;
   return slots_made_++;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/fifo.hpp>
 #include <colane/base/priority.hpp>
 #include <colane/sched/scheduler.hpp>
 #include <colane/shm/lane_link.hpp>
@@ -41,7 +42,7 @@ class lane_hub {
   void announce_sleep(bool asleep) noexcept;
 
   std::optional<std::uint32_t> take_slot() noexcept;
-  void return_slot(std::uint32_t slot) noexcept { free_slots_.push_back(slot); }
+  void return_slot(std::uint32_t slot) noexcept { free_slots_.push(slot); }
   [[nodiscard]] std::byte* slot_memory(std::uint32_t slot) const noexcept { return pool_[slot].data(); }
 
  private:
@@ -63,7 +64,7 @@ class lane_hub {
   station::pool& pool_;
   std::size_t pool_offset_;
   std::uint32_t slots_made_ = 0;
-  std::vector<std::uint32_t> free_slots_;
+  detail::fifo<std::uint32_t> free_slots_;  // so that slots follow each other, which the reader's prefetcher likes
 };
 
 }  // namespace colane::shm

@@ -11,10 +11,19 @@ using links::frame_header;
 
 constexpr std::size_t slot_pointer_size = sizeof(std::uint32_t);
 
+std::size_t piece_of(std::size_t left, std::size_t most, std::size_t granule) {
+  return std::min(left, most / granule * granule);
+}
+
+// The processor's own prefetcher is slow to start on each slot.
+void prefetch_start(const std::byte* slot, std::size_t size) {
+  for (std::size_t at = 0; at < std::min(size, detail::source_lead); at += cache_line) __builtin_prefetch(slot + at);
+}
+
 }  // namespace
 
 lane_link::lane_link(lane_hub& hub, priority lane, outbound& own, unsigned doorbell_bit) noexcept
-    : link({.max_frame = slot_size, .maps = true}), hub_(hub), lane_(lane), doorbell_bit_(doorbell_bit), own_(own) {
+    : link({.max_frame = longest_frame, .maps = true}), hub_(hub), lane_(lane), doorbell_bit_(doorbell_bit), own_(own) {
   out_.attach(own.rings[lane]);
 }
 
@@ -32,6 +41,7 @@ void lane_link::sever() noexcept {
   broken_ = true;
   if (std::exchange(listener_, nullptr) != nullptr) hub_.remove(*this);
   if ((out_.shared().flags.writer.fetch_or(ring::severed) & ring::severed) == 0 && far_.rank != nullptr) call_reader();
+  drop_draft();
   reclaim_slots();
   // Even a peer that has said goodbye may still poll, and it writes to each slot that it has read.
   while (!lent_.empty() && in_.shared().writer_has(ring::severed)) hub_.return_slot(lent_.pop().slot);
@@ -41,6 +51,8 @@ std::byte* lane_link::reserve(std::size_t size) noexcept {
   if (broken_) [[unlikely]]
     return nullptr;
   if (size > longest_inline) return reserve_slot();
+  if (out_.has_batch() && out_.batch_is_full()) [[unlikely]]
+    flush();
   std::byte* const room = out_.reserve(size);
   return room != nullptr ? room : full();
 }
@@ -55,6 +67,7 @@ std::byte* lane_link::reserve_slot() noexcept {
     return full();
   }
   hub_.activate(*this);
+  out_.prepare();
   reserved_slot_ = *slot;
   detail::store(pointer, *slot);
   return hub_.slot_memory(*slot);
@@ -81,8 +94,9 @@ links::ticket lane_link::commit(frame_header header) noexcept {
   return 0;
 }
 
+// No fence, which would hold this core until it had won the record's line. The reader makes up for that when it sleeps.
 void lane_link::flush() noexcept {
-  if (out_.publish(std::memory_order_seq_cst)) call_reader();
+  if (out_.publish()) call_reader();
 }
 
 inline void lane_link::call_reader() const noexcept {
@@ -93,13 +107,45 @@ inline void lane_link::call_reader() const noexcept {
 }
 
 links::posted lane_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
-  const std::size_t slice = detail::scheduler::slice_bytes / granule * granule;
-  const bool alone = !out_.has_batch();
-  const links::posted taken = link::post(label, payload.first(std::min(payload.size(), slice)), granule);
-  // A fence would wait for the whole slice to leave the core. A reader that falls asleep just now is woken by the last
-  // slice, or when the link is full.
-  if (alone && taken.size < payload.size() && out_.publish(std::memory_order_release)) call_reader();
-  return taken;
+  const bool drafted = draft_.size != 0 && draft_.label == label && reserve_for_draft(payload.size());
+  const std::size_t size = drafted ? std::exchange(draft_, {}).size : piece_of(payload.size(), longest_post, granule);
+  if (!drafted) {
+    std::byte* const room = reserve(size);
+    if (room == nullptr) return {};
+    detail::prefetch_pages(payload.subspan(size, std::min(size, payload.size() - size)));
+    links::fill_room(room, payload.first(size));
+  }
+  commit({label, size});
+  flush();
+  return {.size = size, .copied = !drafted};
+}
+
+// Only a payload's first post can use the draft, so if that cannot, it is dropped.
+bool lane_link::reserve_for_draft(std::size_t most) noexcept {
+  const bool fits = draft_.size <= most && !broken_ && lent_.size() < slots_per_link;
+  std::byte* const pointer = fits ? out_.reserve(slot_pointer_size) : nullptr;
+  if (pointer == nullptr) {
+    drop_draft();
+    return false;
+  }
+  reserved_slot_ = draft_.slot;
+  detail::store(pointer, reserved_slot_);
+  return true;
+}
+
+void lane_link::anticipate(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
+  drop_draft();
+  const std::size_t size = piece_of(payload.size(), detail::scheduler::slice_bytes, granule);
+  const std::optional<std::uint32_t> slot = size > longest_inline && !broken_ ? hub_.take_slot() : std::nullopt;
+  if (!slot) return;
+  hub_.activate(*this);
+  links::fill_room(hub_.slot_memory(*slot), payload.first(size));
+  hub_.sched().charge(size);
+  draft_ = {label, size, *slot};
+}
+
+void lane_link::drop_draft() noexcept {
+  if (draft_.size != 0) hub_.return_slot(std::exchange(draft_, {}).slot);
 }
 
 links::posted lane_link::write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept {
@@ -158,7 +204,9 @@ bool lane_link::poll() noexcept {
   used_ = has_chores_ = true;
   // Looking beyond the batch could wait for a line that the peer has begun to take over.
   const bool long_batch = ring_reader::begins_long_batch(header);
+  in_.expect(long_batch ? 0 : links::padded_size(frame_header(header).size()));
   do {
+    if (long_batch) in_.fetch_ahead(frame_header(header).size());
     deliver(header);
   } while ((long_batch || in_.is_inside_line()) && hub_.sched().turn_left() && (header = in_.peek()) != 0);
   if (blocked_) look_for_room();
@@ -182,17 +230,22 @@ void lane_link::drain() noexcept {
 }
 
 void lane_link::deliver_slot(frame_header header) noexcept {
-  const auto slot = detail::load<std::uint32_t>(in_.payload());
+  const std::byte* const payload = slot_at_cursor();
   in_.advance(slot_pointer_size);
-  if (slot >= slots_per_pool || header.size() > slot_size) return fail("it sent a malformed record");
-  std::byte* const payload = far_.rank->shown().pools[static_cast<std::size_t>(lane_)][slot].data();
-  // The processor's own prefetcher is slow to start on each slot.
-  for (std::size_t at = 0; at < 2048; at += cache_line) __builtin_prefetch(payload + at);
+  if (payload == nullptr || header.size() > slot_size) return fail("it sent a malformed record");
+  prefetch_start(payload, header.size());
   __builtin_prefetch(in_.payload());
   listener_->on_frame(header, payload);
-  // A store to a line that another core has only read is slow, so we take each line over before the sender refills it.
-  for (std::size_t at = 0; at < header.size(); at += cache_line) payload[at] = std::byte{0};
-  release_to_writer();
+  if (const std::size_t next = frame_header(in_.peek()).size(); next > longest_inline) {
+    if (const std::byte* const slot = slot_at_cursor()) prefetch_start(slot, next);
+  }
+  // Each release stalls this core's stores until it has won a line back from the writer.
+  if (++slots_read_ % (slots_per_link / 4) == 0) release_to_writer();
+}
+
+inline const std::byte* lane_link::slot_at_cursor() const noexcept {
+  const auto slot = detail::load<std::uint32_t>(in_.payload());
+  return slot < slots_per_pool ? far_.rank->shown().pools[static_cast<std::size_t>(lane_)][slot].data() : nullptr;
 }
 
 // No fence: a writer that falls asleep just now is seen by the next poll.
@@ -234,17 +287,26 @@ bool lane_link::has_news() const noexcept { return (in_.peek() | in_.shared().fl
 
 bool lane_link::begin_polling() noexcept {
   used_ = true;
-  if (polled_ || listener_ == nullptr) return false;
-  in_.shared().flags.reader_is_quiet.store(0, std::memory_order_relaxed);
-  return polled_ = true;
+  if (listener_ == nullptr) return false;
+  if (std::exchange(quiet_since_, std::nullopt)) in_.shared().flags.reader_is_quiet.store(0, std::memory_order_relaxed);
+  return !std::exchange(polled_, true);
 }
 
-bool lane_link::end_polling_if_idle() noexcept {
-  if (std::exchange(used_, false) || blocked_ || unreported_failure_ != nullptr) return false;
+bool lane_link::end_polling_if_idle(detail::time_point now) noexcept {
+  if (used_ || blocked_ || unreported_failure_ != nullptr) {
+    begin_polling();
+    return used_ = false;
+  }
+  drop_draft();
   reclaim_slots();
   if (!lent_.empty()) return false;
   in_.release();
-  in_.shared().flags.reader_is_quiet.store(1);
+  if (!quiet_since_) {
+    in_.shared().flags.reader_is_quiet.store(1);
+    quiet_since_ = now;
+  }
+  // A record that was under way just then rings no doorbell.
+  if (now - *quiet_since_ < detail::scheduler::store_delay) return false;
   polled_ = false;
   return !(has_news() && begin_polling());
 }

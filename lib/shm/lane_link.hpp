@@ -38,6 +38,7 @@ class lane_link final : public links::link {
   links::ticket commit(links::frame_header header) noexcept override;
   void flush() noexcept override;
   links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+  void anticipate(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
   void drain() noexcept override;
   std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override {
     return far_.heap->expose(memory);
@@ -53,13 +54,13 @@ class lane_link final : public links::link {
 
   [[nodiscard]] unsigned doorbell_bit() const noexcept { return doorbell_bit_; }
   [[nodiscard]] bool needs_poll() const noexcept {
-    return (in_.peek() | in_.shared().flags.writer.load()) != 0 || has_chores_;
+    return (in_.watch() | in_.shared().flags.writer.load()) != 0 || has_chores_;
   }
   bool poll() noexcept;
   [[nodiscard]] bool has_news() const noexcept;
   /// Returns false if the link was polled already.
   bool begin_polling() noexcept;
-  bool end_polling_if_idle() noexcept;
+  bool end_polling_if_idle(detail::time_point now) noexcept;
   void announce_sleep(bool asleep) noexcept;
   void reclaim_slots() noexcept;
 
@@ -69,12 +70,22 @@ class lane_link final : public links::link {
     std::uint32_t slot = 0;
   };
 
+  /// The first piece of a payload, copied while the peer was being asked for it.
+  struct draft {
+    std::uint64_t label = 0;
+    std::size_t size = 0;
+    std::uint32_t slot = 0;
+  };
+
+  bool reserve_for_draft(std::size_t most) noexcept;
+  void drop_draft() noexcept;
   std::byte* reserve_slot() noexcept;
   std::byte* enter(links::remote_key memory, std::size_t size) noexcept;
   std::byte* full() noexcept;
   void call_reader() const noexcept;
   void deliver(std::uint64_t header) noexcept;
   void deliver_slot(links::frame_header header) noexcept;
+  [[nodiscard]] const std::byte* slot_at_cursor() const noexcept;
   void release_to_writer() noexcept;
   bool look_at_flags() noexcept;
   bool look_for_room() noexcept;
@@ -90,12 +101,15 @@ class lane_link final : public links::link {
   bool used_ = false;
   bool blocked_ = false;
   bool broken_ = false;
+  std::uint8_t slots_read_ = 0;
   const char* unreported_failure_ = nullptr;
   priority lane_;
   unsigned doorbell_bit_;
   std::uint32_t reserved_slot_ = 0;
   std::uint64_t blocked_at_ = 0;
   detail::fifo<lent_slot> lent_;
+  draft draft_;
+  std::optional<detail::time_point> quiet_since_;
   outbound& own_;
   detail::bytes heap_window_;
 };

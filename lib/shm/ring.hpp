@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/bulk_copy.hpp>
 #include <colane/base/bytes.hpp>
 #include <colane/link/link.hpp>
 #include <colane/shm/layout.hpp>
@@ -51,6 +52,7 @@ class ring_writer : public ring_cursor {
       refresh();
       if (end - released_ > ring_size) return nullptr;
     }
+    if (first_header_ != 0) take_over(position_ + run_ahead, end + run_ahead);
     return address_of(position_) + sizeof(links::frame_header);
   }
 
@@ -67,27 +69,29 @@ class ring_writer : public ring_cursor {
   }
 
   [[nodiscard]] bool has_batch() const noexcept { return first_header_ != 0; }
+  /// Whether the reader should begin on the batch while we write more.
+  [[nodiscard]] bool batch_is_full() const noexcept { return position_ - batch_start_ >= ring_size / 4; }
 
   /// Shows the reader what was committed, and returns whether there was anything.
-  [[gnu::always_inline]] bool publish(std::memory_order order) noexcept {
+  [[gnu::always_inline]] bool publish() noexcept {
     if (first_header_ == 0) return false;
     unstage();
+    const std::size_t first = links::padded_size(links::frame_header(first_header_).size());
+    const bool alone = position_ - batch_start_ == first;
+    last_batch_ = std::min<std::size_t>(position_ - batch_start_, run_ahead);
     if (position_ % cache_line != 0) {
       word_at(position_).store(0, std::memory_order_relaxed);
       position_ = detail::round_up(position_, cache_line);
     }
-    const std::uint64_t hint = position_ - batch_start_ > 2 * cache_line ? long_batch : 0;
-    word_at(batch_start_).store(std::exchange(first_header_, 0) | hint, order);
+    const std::uint64_t hint = !alone && position_ - batch_start_ > 2 * cache_line ? long_batch : 0;
+    word_at(batch_start_).store(std::exchange(first_header_, 0) | hint, std::memory_order_release);
     return true;
   }
 
-  /// Begins to take over the line of the next record.
+  /// Begins to take over the lines of the next batch, if that is like the last.
   void prepare() const noexcept {
-#ifdef __x86_64__
-    asm volatile("prefetchw %0" : : "m"(*address_of(position_)));
-#else
-    __builtin_prefetch(address_of(position_), 1);
-#endif
+    detail::prefetch_for_writing(address_of(position_));
+    take_over(position_ + cache_line, position_ + last_batch_);
   }
 
   /// How far the reader had come when we last looked.
@@ -95,6 +99,13 @@ class ring_writer : public ring_cursor {
   void refresh() noexcept { released_ = ring_->released.load(); }
 
  private:
+  static constexpr std::size_t run_ahead = 2048;
+
+  void take_over(std::uint64_t from, std::uint64_t end) const noexcept {
+    for (; from < end && from < released_ + ring_size; from += cache_line)
+      detail::prefetch_for_writing(address_of(from));
+  }
+
   void unstage() noexcept {
     const std::byte* const end = std::exchange(staging_, {}).next;
     if (end == nullptr || end == stage_.data()) return;
@@ -106,6 +117,7 @@ class ring_writer : public ring_cursor {
   std::uint64_t released_ = 0;
   std::uint64_t first_header_ = 0;
   std::uint64_t batch_start_ = 0;
+  std::size_t last_batch_ = 0;
   links::batch_room& staging_;
   // Small records are gathered here. Written to the ring one by one, they would wait for each line in turn.
   alignas(8) std::array<std::byte, 1024> stage_{};
@@ -115,11 +127,25 @@ class ring_reader : public ring_cursor {
  public:
   /// The next record's header, or 0.
   [[nodiscard]] std::uint64_t peek() const noexcept { return word_at(position_).load(); }
+  /// A `peek` that also watches the lines after the first, or they would be fetched only once it has come.
+  [[nodiscard]] std::uint64_t watch() const noexcept {
+    for (std::size_t at = cache_line; at < expected_; at += cache_line) __builtin_prefetch(address_of(position_) + at);
+    return peek();
+  }
+  /// The next record may have this length. Watching over a few lines takes the first back before the last is written.
+  void expect(std::size_t length) noexcept { expected_ = length <= 7 * cache_line ? length : 0; }
+  /// In a long batch, fetches as many lines further on as a payload of `size` bytes fills.
+  void fetch_ahead(std::size_t size) const noexcept {
+    for (std::size_t at = 0; at + cache_line / 2 < std::min(size, longest_inline); at += cache_line) {
+      __builtin_prefetch(address_of(position_ + longest_inline + at));
+    }
+  }
   static bool begins_long_batch(std::uint64_t word) noexcept { return (word & long_batch) != 0; }
   [[nodiscard]] bool is_inside_line() const noexcept { return position_ % cache_line != 0; }
   /// The frame header in what `peek` gave.
   [[nodiscard]] links::frame_header open(std::uint64_t word) const noexcept {
-    if (begins_long_batch(word)) {
+    const std::size_t size = links::frame_header(word).size();
+    if (begins_long_batch(word) || (size > 2 * cache_line && size <= longest_inline)) {
       for (std::size_t at = cache_line; at <= longest_inline; at += cache_line)
         __builtin_prefetch(address_of(position_ + at));
     }
@@ -147,6 +173,7 @@ class ring_reader : public ring_cursor {
 
  private:
   std::uint64_t released_ = 0;
+  std::size_t expected_ = 0;
 };
 
 }  // namespace colane::shm

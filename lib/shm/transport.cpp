@@ -12,6 +12,8 @@
 namespace colane::shm {
 namespace {
 
+constexpr std::chrono::nanoseconds usual_store_delay(1000);
+
 /// The order of an introduction's descriptors. Its details are one byte, the doorbell bit.
 enum file : std::uint8_t { rings_file, station_file, alarm_file, heap_file, file_count };
 
@@ -64,7 +66,14 @@ class transport final : private detail::event_source, public links::transport, p
   std::unique_ptr<links::link_offer> open_with(descriptor rings);
 
   bool poll(priority lane) noexcept override { return hub(lane).poll(); }
-  void arm() noexcept override { announce_sleep(true); }
+  // Senders do not fence between their record and their look at whether we sleep, so a record may be under way.
+  void arm() noexcept override {
+    announce_sleep(true);
+    using clock = std::chrono::steady_clock;
+    for (const clock::time_point end = clock::now() + usual_store_delay; clock::now() < end;) {
+    }
+  }
+  [[nodiscard]] bool may_miss_wake() const noexcept override { return true; }
   void disarm() noexcept override { announce_sleep(false); }
 
   void announce_sleep(bool asleep) noexcept {

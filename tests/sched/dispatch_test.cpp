@@ -14,9 +14,11 @@ using detail::urgency;
 struct scripted_source final : detail::event_source {
   bool poll(priority lane) noexcept override { return on_poll[lane] && on_poll[lane](); }
   void arm() noexcept override { ++arms; }
+  [[nodiscard]] bool may_miss_wake() const noexcept override { return misses; }
 
   per_lane<std::function<bool()>> on_poll;
   int arms = 0;
+  bool misses = false;
 };
 
 task<> note_after(rank_fixture& rank, manual_operation& op, char mark) {
@@ -211,6 +213,31 @@ TEST_CASE_METHOD(rank_fixture, "An idle rank arms its sources and sleeps until t
   run(sleep_until(began + 5s));
   CHECK(clock.now() == began + 5s);
   CHECK(source.arms == 1);
+}
+
+TEST_CASE_METHOD(rank_fixture, "A source that may miss a wake-up is polled once more, and then the rank sleeps on") {
+  scripted_source source;
+  source.misses = true;
+  loop.add_source(source);
+  run(sleep_for(5s));
+  CHECK(source.arms == 1);
+
+  manual_operation arrival;
+  const auto began = clock.now();
+  source.on_poll.normal = [&] { return clock.now() > began && arrival.pending() && (arrival.succeed(), true); };
+  run(with_timeout(note_after(*this, arrival, 'a'), 5s));
+  CHECK(clock.now() == began + detail::scheduler::store_delay);
+}
+
+TEST_CASE_METHOD(rank_fixture, "Normal slices are brief for a few steps after a high task has run") {
+  constexpr std::size_t wanted = 30'000;
+  CHECK(loop.allow_slice(wanted, 1) == wanted);
+  root_task urgent(loop, note('X'), priority::high);
+  settle();
+  CHECK(loop.allow_slice(wanted, 1000) == 4000);
+  int brief = 1;
+  while (brief < 100 && loop.allow_slice(wanted, 1) < wanted) ++brief;
+  CHECK(brief == 8);
 }
 
 TEST_CASE_METHOD(rank_fixture, "Timers end by deadline, equal ones in order, and huge durations saturate") {

@@ -8,6 +8,7 @@
 
 #include <deque>
 #include <memory>
+#include <thread>
 #include <vector>
 
 namespace colane::link_tests {
@@ -33,7 +34,10 @@ struct wheel {
   }
 
   void fall_quiet() {
-    for (int i = 0; i < 10'000; ++i) hub.sched.step();
+    for (int look = 0; look < 2; ++look) {
+      std::this_thread::sleep_for(detail::scheduler::store_delay);
+      for (int i = 0; i < 10'000; ++i) hub.sched.step();
+    }
   }
 
   side hub{options{}};
@@ -77,6 +81,23 @@ TEST_CASE("bulk to every peer at once shares the pool, and each frame arrives un
     CHECK(each.at_rim.normal.received == each.at_hub.normal.sent);
     CHECK(each.at_rim.normal.faults.empty());
   }
+}
+
+TEST_CASE("a payload that was copied ahead goes out only with the first post of its own label") {
+  wheel test;
+  station& from = test.spokes[0].at_hub.normal;
+  station& to = test.spokes[0].at_rim.normal;
+  constexpr std::size_t size = 100'000;
+  from.wire->anticipate(2, pattern(2, size), 1);
+  from.post(size);
+  CHECK(from.post(size) == detail::scheduler::slice_bytes);
+  // This one is too long for the post that comes, and must not be taken for a later piece.
+  from.wire->anticipate(3, pattern(4, size), 1);
+  from.post(4096);
+  CHECK(from.wire->post(3, pattern(3, size), 1).copied);
+  to.wire->drain();
+  CHECK(to.received.size() == 4);
+  CHECK(to.faults == std::vector<std::string>{"a frame is out of order, or its label changed"});
 }
 
 // A rank that has said goodbye counts as gone, but polls for as long as it lingers.
