@@ -22,13 +22,13 @@ namespace colane::detail {
 namespace {
 
 constexpr std::string_view prefix = "COLANE_";
-constexpr int max_ranks = 1 << 20;
 
 /// A whole number. Its default may lie outside the range, to say that colane works the value out.
 struct number {
   options::number options::* member;
   int least;
   int most;
+  bool is_limit = false;  ///< More than `most` makes sense, but is beyond the library.
 };
 
 struct flag {
@@ -73,11 +73,11 @@ bool is_reactor(std::string_view name) { return name == "auto" || name == "io_ur
 
 const std::vector<row>& table() {
   static const std::vector<row> rows{
-      {"ranks", number{&options::ranks, 1, 4096},
+      {"ranks", number{&options::ranks, 1, 4096, true},
        "Ranks that `run` makes in this process, as threads. By default one per available core, or one under a "
        "launcher."},
       {"rank", number{&options::rank, 0, max_ranks - 1}, "Which of the job's processes this is."},
-      {"size", number{&options::size, 1, max_ranks}, "How many processes the job has."},
+      {"size", number{&options::size, 1, max_ranks, true}, "How many processes the job has."},
       {"pin", flag{&options::pin},
        "Pin each rank to a core of the CPU set that the process was given, unless ranks outnumber cores. A `runtime` "
        "pins its thread only if this is set."},
@@ -150,6 +150,9 @@ bool allows(const number& kind, int value) { return value >= kind.least && value
 bool allows(const flag& /*kind*/, bool /*value*/) { return true; }
 bool allows(const text& kind, const std::string& value) { return kind.valid == nullptr || kind.valid(value); }
 
+bool passes_limit(const number& kind, std::optional<int> value) { return kind.is_limit && value > kind.most; }
+bool passes_limit(const auto& /*kind*/, const auto& /*value*/) { return false; }
+
 std::string show(const number& kind, int value) { return allows(kind, value) ? std::to_string(value) : "auto"; }
 std::string show(const flag& /*kind*/, bool value) { return value ? "true" : "false"; }
 std::string show(const text& kind, const std::string& value) {
@@ -184,7 +187,8 @@ auto value_in_file(const row& setting, const Kind& kind, const std::vector<confi
     if (entry.name() != setting.name) continue;
     value = entry.value.empty() ? std::nullopt : parse(kind, entry.value);
     if (entry.value.empty() || (value && allows(kind, *value))) continue;
-    throw entry.mistake(fmt::format("it is \"{}\", but must be {}", entry.value, accepts(kind)));
+    const error wrong = entry.mistake(fmt::format("it is \"{}\", but must be {}", entry.value, accepts(kind)));
+    throw error(passes_limit(kind, value) ? errc::limit_exceeded : wrong.kind(), wrong.text());
   }
   return value;
 }
@@ -193,14 +197,15 @@ auto value_in_file(const row& setting, const Kind& kind, const std::vector<confi
 template <class Kind>
 std::string_view settle(const row& setting, const Kind& kind, const std::vector<config_entry>& file,
                         options& settings) {
-  const auto reject = [&](const std::string& name, const auto& value) {
-    return error(errc::invalid_argument, fmt::format("{} is \"{}\", but must be {}", name, value, accepts(kind)));
+  const auto reject = [&](const std::string& name, const auto& value, const decltype(parse(kind, ""))& parsed) {
+    return error(passes_limit(kind, parsed) ? errc::limit_exceeded : errc::invalid_argument,
+                 fmt::format("{} is \"{}\", but must be {}", name, value, accepts(kind)));
   };
   const auto filed = value_in_file(setting, kind, file);
   auto& member = settings.*kind.member;
   if (member.given()) {
     if (*member == *(options{}.*kind.member) || allows(kind, *member)) return "options";
-    throw reject(fmt::format("options.{} ({})", setting.name, variable_of(setting)), *member);
+    throw reject(fmt::format("options.{} ({})", setting.name, variable_of(setting)), *member, *member);
   }
   const char* const written = std::getenv(variable_of(setting).c_str());
   if (written == nullptr || *written == '\0') {
@@ -208,7 +213,7 @@ std::string_view settle(const row& setting, const Kind& kind, const std::vector<
     return filed ? "file" : "default";
   }
   const auto value = parse(kind, written);
-  if (!value || !allows(kind, *value)) throw reject(variable_of(setting), written);
+  if (!value || !allows(kind, *value)) throw reject(variable_of(setting), written, value);
   member = *value;
   return "environment";
 }

@@ -9,6 +9,9 @@
 
 namespace colane::detail {
 
+/// In a job.
+inline constexpr int max_ranks = 1 << 20;
+
 /// `given`, with what it leaves open taken from the `COLANE_*` variables, and then from the config file. Throws
 /// `invalid_argument` naming a bad setting, and warns once about each variable that is no setting.
 options resolve(options given);

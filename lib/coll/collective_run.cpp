@@ -1,6 +1,7 @@
 #include <colane/coll/collective_run.hpp>
 #include <colane/coll/signature.hpp>
 #include <colane/coll/team_state.hpp>
+#include <colane/core/endpoint.hpp>
 
 #include <string>
 #include <utility>
@@ -16,6 +17,14 @@ namespace {
                                           " lane; concurrent tasks need distinct tags, lanes or teams");
 }
 
+/// The other members would match this rank's next collective with the one that it leaves out, so the team is revoked.
+[[gnu::noinline]] void check_room(core::group& team, std::size_t pending) try {
+  if (pending >= team.home().limits().max_pending) team.home().reject_pending("collectives on one team");
+} catch (const error& why) {
+  team.revoke(why);
+  throw;
+}
+
 }  // namespace
 
 team_state& collective_run::team() const noexcept { return static_cast<team_state&>(group_); }
@@ -23,6 +32,7 @@ team_state& collective_run::team() const noexcept { return static_cast<team_stat
 void collective_run::enter() {
   if (team().collectives().empty()) [[likely]]
     return team().collectives().add(*this);
+  check_room(group_, team().collectives().crowd());
   if (const auto* earlier = static_cast<collective_run*>(team().collectives().first(key))) {
     if (earlier->owner != owner) reject_overlap(call_, level);
     queued_ = true;

@@ -33,6 +33,8 @@ class in_flight {
   }
 
   [[nodiscard]] bool empty() const noexcept { return lone_ == nullptr && others_.empty(); }
+  /// How many there are, if several.
+  [[nodiscard]] std::size_t crowd() const noexcept { return others_.size(); }
 
  private:
   void append(entry& added) {

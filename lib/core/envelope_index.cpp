@@ -41,6 +41,7 @@ void envelope_index::split_bucket() {
 
 void envelope_index::insert(indexed_entry& entry) {
   if (keys_ >= buckets_.size()) split_bucket();
+  ++entries_;
   indexed_entry*& oldest = *slot_of(entry.key);
   if (oldest == nullptr) {
     entry.next_equal_ = entry.previous_equal_ = oldest = &entry;
@@ -59,6 +60,7 @@ void envelope_index::insert(indexed_entry& entry) {
 }
 
 void envelope_index::remove(indexed_entry& entry) noexcept {
+  --entries_;
   indexed_entry*& oldest = *slot_of(entry.key);
   indexed_entry* const next = entry.next_equal_;
   if (next == &entry) {

@@ -34,6 +34,7 @@ class indexed_entry : public detail::list_hook {
 class envelope_index {
  public:
   [[nodiscard]] bool empty() const noexcept { return keys_ == 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return entries_; }
   /// The oldest entry under `key`, or null.
   [[nodiscard]] indexed_entry* first(const envelope& key) noexcept { return empty() ? nullptr : *slot_of(key); }
   void insert(indexed_entry& entry);
@@ -59,6 +60,7 @@ class envelope_index {
 
   std::vector<indexed_entry*> buckets_;
   std::size_t keys_ = 0;
+  std::size_t entries_ = 0;
 };
 
 }  // namespace colane::core

@@ -7,6 +7,8 @@ namespace colane::core {
 
 void matcher::post(receive_operation& receive) {
   if ((!unmatched_.empty() || home_.troubled()) && settle_at_once(receive)) return;
+  if (posted_.size() >= home_.limits().max_pending && receive.call_ == nullptr) [[unlikely]]
+    home_.reject_pending("receives");
   posted_.add(receive);
   tell_watchers(receive, +1);
 }

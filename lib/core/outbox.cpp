@@ -29,7 +29,10 @@ void outbox::send(send_operation& send) {
   lane_.writer.end_burst();
   if (queue_.empty() && !starved(send.space()) && try_send(send) == attempt::sent) [[likely]]
     return begin_burst(send);
+  if (in_line_ >= lane_.home.limits().max_pending && send.call_ == nullptr) [[unlikely]]
+    lane_.home.reject_pending("sends to one rank on one lane");
   lane_.needs_link();
+  ++in_line_;
   send.stage_ = send_operation::stage::queued;
   queue_.push_back(send);
   lane_.writer.wake();
@@ -105,8 +108,10 @@ bool outbox::try_announce(send_operation& send, wire::kind how, bool overtakes) 
 }
 
 inline void outbox::leave_line(send_operation& send) noexcept {
-  if (send.stage_ == send_operation::stage::starved) [[unlikely]]
-    backlog_->remove(send);
+  if (!send.linked()) [[likely]]
+    return;
+  --in_line_;
+  if (send.stage_ == send_operation::stage::starved) backlog_->remove(send);
   send.unlink();
 }
 

@@ -67,6 +67,7 @@ class outbox {
   std::unordered_map<std::uint64_t, send_operation*> announced_;
   std::optional<std::uint64_t> just_announced_;
   std::uint64_t numbered_ = 0;
+  std::size_t in_line_ = 0;  // in the queue or the backlog; credit bounds the announced ones
   std::uint64_t credit_stalls_ = 0;
 };
 

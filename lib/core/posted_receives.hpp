@@ -21,6 +21,7 @@ class posted_receives {
       index_oldest();
   }
 
+  [[nodiscard]] std::size_t size() const noexcept { return recent_.size() + index_.size(); }
   std::uint64_t next_order() noexcept { return ++started_; }
 
   /// Puts a receive that was removed back in its place.

@@ -14,6 +14,7 @@ class recent_list {
   static constexpr std::size_t most = 256;
 
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] Entry& oldest() const noexcept { return entries_.front(); }
   [[nodiscard]] bool oldest_belongs_in_index() const noexcept { return size_ > most || (passed_over_ && size_ > 0); }
   auto begin() noexcept { return entries_.begin(); }

@@ -1,3 +1,4 @@
+#include <colane/base/settings.hpp>
 #include <colane/job/bootstrap.hpp>
 
 #include <fmt/format.h>
@@ -62,6 +63,10 @@ std::string name_ranks(const std::vector<int>& sorted) {
 }  // namespace
 
 void check_place(int rank, int size, const char* rank_name, const char* size_name) {
+  if (size > detail::max_ranks) {
+    throw error(errc::limit_exceeded,
+                fmt::format("{} is {}, but a job has at most {} ranks", size_name, size, detail::max_ranks));
+  }
   if (rank >= 0 && rank < size) return;
   throw error(errc::invalid_argument,
               fmt::format("{} is {}, but must be below {}, which is {}", rank_name, rank, size_name, size));

@@ -62,6 +62,8 @@ void enrol(roster& who, const std::vector<card>& cards) {
     const int host = hosts.emplace(each.host, hosts.size()).first->second;
     who.members.push_back({.first_rank = next_rank, .ranks = each.ranks, .host = host});
     next_rank += each.ranks;
+    if (next_rank <= detail::max_ranks) continue;
+    throw error(errc::limit_exceeded, fmt::format("the job's processes have over {} ranks in all", detail::max_ranks));
   }
 }
 

@@ -40,6 +40,13 @@ TEST_CASE("a bad variable is an error that names it and its value") {
   CHECK_THROWS_WITH(resolve({}), Contains(name) && Contains(value) && Contains("invalid_argument"));
 }
 
+TEST_CASE("too many ranks are limit_exceeded") {
+  CHECK_NOTHROW(resolve({.ranks = 4096, .size = 1 << 20}));
+  CHECK_THROWS_WITH(resolve({.ranks = 4097}), Contains("1 to 4096") && Contains("limit_exceeded"));
+  const scoped_variable size("COLANE_SIZE", "1048577");
+  CHECK_THROWS_WITH(resolve({}), Contains("COLANE_SIZE") && Contains("limit_exceeded"));
+}
+
 TEST_CASE("a bad member is an error that names it") {
   CHECK_THROWS_WITH(resolve({.traffic_class = 256}), Contains("options.traffic_class") && Contains("0 to 255"));
   CHECK_THROWS_WITH(resolve({.transports = ""}), Contains("options.transports"));

@@ -43,3 +43,12 @@ colane_test(
     ],
     deps = ["//lib:colane"],
 )
+
+colane_test(
+    name = "limits_test",
+    srcs = ["limits_test.cpp"],
+    deps = [
+        "//lib/rma",
+        "//tests/sim",
+    ],
+)

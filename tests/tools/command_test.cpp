@@ -59,6 +59,7 @@ TEST_CASE("bad usage says what is wrong") {
                                                                             {"fly", "fly"},
                                                                             {"run true", "--processes is required"},
                                                                             {"run -n 0 true", "-n is 0"},
+                                                                            {"run -n 4097 true", "1 to 4096"},
                                                                             {"run -n two true", "two"},
                                                                             {"run -n 2", "no program"},
                                                                             {"run -n 2 --keep true", "--keep"}}));
