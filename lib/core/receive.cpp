@@ -1,6 +1,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/matcher.hpp>
 #include <colane/core/receive.hpp>
+#include <colane/sched/memory_guard.hpp>
 #include <colane/sched/tracer.hpp>
 
 #include <fmt/format.h>
@@ -43,7 +44,10 @@ void receive_operation::cancel() noexcept {
 }
 
 [[gnu::noinline]] std::exception_ptr receive_operation::allocate(const message_head& head) noexcept {
-  storage_->reset(new (std::nothrow) std::byte[head.size]);
+  {
+    const detail::memory_guard::exemption only_this_receive_fails;
+    storage_->reset(new (std::nothrow) std::byte[head.size]);
+  }
   destination_ = storage_->get();
   if (destination_ != nullptr) return nullptr;
   return detail::make_failure(

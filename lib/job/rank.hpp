@@ -3,6 +3,7 @@
 #include <colane/coll/team.hpp>
 #include <colane/core/endpoint.hpp>
 #include <colane/job/connector.hpp>
+#include <colane/sched/memory_guard.hpp>
 #include <colane/sched/system_reactor.hpp>
 #include <colane/sched/topology.hpp>
 
@@ -43,6 +44,7 @@ class rank final : public detail::scheduler_host {
   std::optional<detail::thread_pin> pin_;  // first, so that the rest is allocated near our core
   std::unique_ptr<detail::system_reactor> reactor_;
   detail::scheduler sched_;
+  detail::memory_guard memory_{sched_};
   transport_set transports_;
   connector connector_;
   core::endpoint endpoint_;

@@ -4,6 +4,7 @@
 #include <colane/job/launchers/launchers.hpp>
 #include <colane/job/rank.hpp>
 #include <colane/job/run.hpp>
+#include <colane/sched/memory_guard.hpp>
 #include <colane/sched/root_task.hpp>
 
 #include <fmt/format.h>
@@ -56,6 +57,7 @@ class crew {
 
  private:
   void run_rank(int world_rank) {
+    const detail::memory_guard while_starting_and_failing;
     // Outside the `try`, so that word of a failure is on its way before the links break.
     std::optional<job::rank> self;
     try {

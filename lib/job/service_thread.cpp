@@ -1,6 +1,7 @@
 #include <colane/base/error.hpp>
 #include <colane/base/log.hpp>
 #include <colane/job/service_thread.hpp>
+#include <colane/sched/memory_guard.hpp>
 #include <colane/sched/topology.hpp>
 
 #include <pthread.h>
@@ -28,6 +29,7 @@ std::thread start_service_thread(service& loop, std::string owner) try {
   const signal_block inherited;
   std::thread started([&loop, owner = std::move(owner)] {
     ::pthread_setname_np(::pthread_self(), "colane-service");
+    const detail::memory_guard guard;
     for (;;) {
       try {
         return loop.run();
@@ -43,7 +45,8 @@ std::thread start_service_thread(service& loop, std::string owner) try {
   detail::topology::get().unpin(started);
   return started;
 } catch (const std::system_error& failure) {
-  throw error(errc::limit_exceeded, std::string("starting the service thread: ") + failure.what());
+  throw error(errc::limit_exceeded,
+              std::string("starting the service thread (is memory or ulimit -u used up?): ") + failure.what());
 }
 
 }  // namespace colane::job

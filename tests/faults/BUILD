@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "colane_binary", "colane_guest_test")
+load("//bazel:defs.bzl", "colane_binary", "colane_guest_test", "colane_test")
 
 colane_binary(
     name = "workload",
@@ -65,4 +65,19 @@ colane_guest_test(
         "heavy",
         "opt",
     ],
+)
+
+colane_test(
+    name = "process_test",
+    timeout = "moderate",
+    srcs = [
+        "memory_test.cpp",
+        "process.hpp",
+    ],
+    # The sanitizers bring their own operator new.
+    tags = [
+        "no_asan",
+        "no_tsan",
+    ],
+    deps = ["//lib:colane"],
 )
