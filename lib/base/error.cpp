@@ -31,8 +31,9 @@ class category final : public std::error_category {
 }  // namespace
 
 const std::error_category& error_category() noexcept {
-  static const category instance;
-  return instance;
+  // Never destroyed, like all that ranks share: they may be running when another thread calls `exit`.
+  static const auto* const instance = new category;
+  return *instance;
 }
 
 error::error(errc code, const std::string& text, int peer) : std::system_error(code, text), text_(text), peer_(peer) {}
@@ -44,8 +45,8 @@ std::exception_ptr make_failure(errc code, const std::string& text, int peer) {
 }
 
 const std::exception_ptr& cancellation() {
-  static const std::exception_ptr failure = make_failure(errc::cancelled, "the operation was cancelled");
-  return failure;
+  static const auto* const failure = new auto(make_failure(errc::cancelled, "the operation was cancelled"));
+  return *failure;
 }
 
 error os_error(const std::string& action, int number) {

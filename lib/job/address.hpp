@@ -47,7 +47,7 @@ class address {
   socklen_t size_ = sizeof storage_;
 };
 
-inline const std::string loopback = "127.0.0.1";
+inline constexpr const char* loopback = "127.0.0.1";
 
 /// Listens on every address of this host, IPv4 and IPv6. Port 0 takes a free one.
 detail::descriptor listen_everywhere(std::uint16_t port);

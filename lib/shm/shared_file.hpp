@@ -50,7 +50,7 @@ std::shared_ptr<T> once_per_file(const descriptor& file, Make make) {
     std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<T>> entries;
     std::size_t swept_at = 0;
   };
-  static table known;
+  static table& known = *new table;  // ranks may be running when another thread calls `exit`
   const auto identity = facts_of(file).identity;
   const std::scoped_lock lock(known.mutex);
   if (known.entries.size() > 2 * known.swept_at) {

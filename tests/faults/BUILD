@@ -71,6 +71,7 @@ colane_test(
     name = "process_test",
     timeout = "moderate",
     srcs = [
+        "exit_test.cpp",
         "memory_test.cpp",
         "process.hpp",
     ],

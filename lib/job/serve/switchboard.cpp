@@ -10,7 +10,7 @@ namespace colane::serve {
 
 std::shared_ptr<switchboard> switchboard::get() {
   static std::mutex mutex;
-  static std::weak_ptr<switchboard> known;
+  static auto& known = *new std::weak_ptr<switchboard>;  // ranks may be running when another thread calls `exit`
   static int generation = 0;
   const std::scoped_lock lock(mutex);
   // A forked child has the object, but not its thread.
