@@ -6,6 +6,15 @@ exports_files([
     "docs/settings.md",
 ])
 
+filegroup(
+    name = "manual",
+    srcs = glob([
+        "*.md",
+        "docs/*.md",
+    ]),
+    visibility = ["//tests/docs:__pkg__"],
+)
+
 # For projects that depend on this one: @colane.
 alias(
     name = "colane",

@@ -49,7 +49,7 @@ def read_flags(aquery: str) -> dict[Path, list[str]]:
                 flags.append(word + next(words))
             elif word.startswith(("-D", "-W", "-std=", "-include")):
                 flags.append(word)
-    return units
+    return {unit: flags for unit, flags in units.items() if unit.parts[0] != "bazel-out"}
 
 
 class Linter:
