@@ -1,12 +1,16 @@
 load("//bazel:defs.bzl", "colane_binary", "colane_library")
 
-# Each has a twin of the same name in mpi/, which bench/run compiles once for each MPI library.
+# Each has a twin of the same name in mpi/, gloo/ or asio/, which bench/run compiles; `crowd` is its own.
 SUITES = [
     "allreduce",
     "collectives",
+    "crowd",
     "lanes",
     "p2p",
+    "reductions",
     "rma",
+    "servers",
+    "tasks",
     "teams",
     "urgent_allreduce",
 ]

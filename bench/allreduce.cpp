@@ -1,3 +1,4 @@
+#include "bench/common/blocking_loops.hpp"
 #include "bench/common/collective_data.hpp"
 #include "bench/common/data.hpp"
 #include "bench/driver.hpp"
@@ -22,7 +23,15 @@ task<figures> measure(team world, const trial& measured) {
   co_return result;
 }
 
+figures measure_blocking(colane::runtime& self, const company& ranks, const trial& measured) {
+  const team world = self.world();
+  return time_allreduce(ranks, measured,
+                        [&](std::span<float> values) { self.block_on(world.allreduce(values, colane::sum)); });
+}
+
 }  // namespace
 }  // namespace bench
 
-int main(int argc, char** argv) { return bench::run(bench::allreduce_suite(), bench::measure, argc, argv); }
+int main(int argc, char** argv) {
+  return bench::run(bench::allreduce_suite(), bench::measure, argc, argv, bench::measure_blocking);
+}

@@ -1,12 +1,15 @@
 #include "bench/driver.hpp"
 
 #include "bench/common/command_line.hpp"
+#include "bench/common/placement.hpp"
 #include "bench/common/report.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <exception>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 
 namespace bench {
 namespace {
@@ -22,6 +25,9 @@ task<void> measure_all(team world, const suite& definition, task<figures> (*meas
                        const request& asked) {
   check_ranks(definition, world.size());
   report results{.library = "colane", .ranks = world.size()};
+  crossing_probe probe = crossing_probe::through_file(asked.probe, world.rank(), world.size());
+  co_await world.barrier();
+  double before = probe.measure();
   for (const trial& each : asked.trials) {
     try {
       figures values = co_await measure(world, each);
@@ -30,9 +36,29 @@ task<void> measure_all(team world, const suite& definition, task<figures> (*meas
       throw std::runtime_error(describe(each) + ": " + failure.what());
     }
     co_await world.barrier();
+    const double after = probe.measure();
+    results.rows.back().crossing_ns = {std::exchange(before, after), after};
   }
   results.transport = world.link_info(world.size() - 1).transport;
   if (world.rank() == 0) print(definition, results, asked.json);
+}
+
+int run_blocking(const suite& definition, task<figures> (*measure)(team, const trial&),
+                 blocking_measure measure_blocking, const request& asked) try {
+  colane::runtime self({.pin = true});
+  const team world = self.world();
+  const company ranks{world.rank(), world.size(), [&] { self.block_on(world.barrier()); },
+                      [&](double seconds) { return self.block_on(slowest(world, seconds)); }};
+  const auto rows = measure_each(ranks, definition, asked, [&](const trial& each) {
+    const figures values = measure_blocking == nullptr ? figures() : measure_blocking(self, ranks, each);
+    return values.empty() ? self.block_on(measure(world, each)) : values;
+  });
+  const report results{"colane", world.link_info(world.size() - 1).transport, world.size(), rows};
+  if (world.rank() == 0) print(definition, results, asked.json);
+  return 0;
+} catch (const std::exception& failure) {
+  std::fprintf(stderr, "%s\n", failure.what());
+  return 1;
 }
 
 }  // namespace
@@ -55,8 +81,21 @@ task<figures> time_batches(team world, const trial& measured, std::size_t operat
   co_return timing.summary(operations_per_iteration);
 }
 
-int run(const suite& definition, task<figures> (*measure)(team, const trial&), int argc, char** argv) {
-  const request asked = read_command_line(definition, {ordinary_memory, {"buffer", allocate_buffer}}, argc, argv);
+task<void> bounce(team world, int peer, ball& message, std::size_t round_trips) {
+  const bool serves = world.rank() == 0;
+  for (; round_trips > 0; --round_trips) {
+    if (serves) co_await world.send(peer, message.data());
+    co_await world.recv(peer, message.data());
+    message.arrived();
+    if (!serves) co_await world.send(peer, message.data());
+  }
+}
+
+int run(const suite& definition, task<figures> (*measure)(team, const trial&), int argc, char** argv,
+        blocking_measure measure_blocking) {
+  const request asked =
+      read_command_line(definition, {ordinary_memory, {"buffer", allocate_buffer}, unaligned_memory}, argc, argv);
+  if (asked.block_on) return run_blocking(definition, measure, measure_blocking, asked);
   return colane::run([&](team world) { return measure_all(world, definition, measure, asked); });
 }
 

@@ -2,6 +2,8 @@
 
 #include <colane/colane.hpp>
 
+#include "bench/common/blocking.hpp"
+#include "bench/common/data.hpp"
 #include "bench/common/suite.hpp"
 #include "bench/common/timing.hpp"
 
@@ -22,7 +24,14 @@ task<double> slowest(team world, double seconds);
 task<figures> time_batches(team world, const trial& measured, std::size_t operations_per_iteration,
                            const repeater& repeat);
 
+/// Round trips of `message`, which rank 0 serves.
+task<void> bounce(team world, int peer, ball& message, std::size_t round_trips);
+
+/// Measures a row with a `block_on` for each operation, or gives no figures to have the whole row run in one.
+using blocking_measure = figures (*)(colane::runtime&, const company&, const trial&);
+
 /// The `main` of a benchmark. Rank 0's figures are printed.
-int run(const suite& definition, task<figures> (*measure)(team, const trial&), int argc, char** argv);
+int run(const suite& definition, task<figures> (*measure)(team, const trial&), int argc, char** argv,
+        blocking_measure measure_blocking = nullptr);
 
 }  // namespace bench

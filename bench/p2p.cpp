@@ -1,3 +1,4 @@
+#include "bench/common/blocking_loops.hpp"
 #include "bench/common/data.hpp"
 #include "bench/driver.hpp"
 
@@ -6,11 +7,22 @@
 namespace bench {
 namespace {
 
-task<void> bounce(team world, int peer, ball& message, std::size_t round_trips) {
+task<void> bounce_wildcard(team world, int peer, ball& message, std::size_t round_trips) {
   const bool serves = world.rank() == 0;
   for (; round_trips > 0; --round_trips) {
     if (serves) co_await world.send(peer, message.data());
-    co_await world.recv(peer, message.data());
+    co_await world.recv(colane::any_source, message.data(), {.tag = colane::any_tag});
+    message.arrived();
+    if (!serves) co_await world.send(peer, message.data());
+  }
+}
+
+task<void> bounce_owned(team world, int peer, ball& message, colane::message& held, std::size_t round_trips) {
+  const bool serves = world.rank() == 0;
+  for (; round_trips > 0; --round_trips) {
+    if (serves) co_await world.send(peer, message.data());
+    held = co_await world.recv_message(peer);
+    message.moved_to(held);
     message.arrived();
     if (!serves) co_await world.send(peer, message.data());
   }
@@ -43,7 +55,11 @@ task<void> receive_windows(team world, int peer, traffic& window, std::size_t wi
 
 task<figures> one_way(team world, int peer, const trial& measured) {
   ball message(measured, world.rank() == 0);
-  const repeater repeat = [&](std::size_t round_trips) { return bounce(world, peer, message, round_trips); };
+  colane::message held;
+  const repeater repeat = [&](std::size_t round_trips) {
+    if (measured.name == "recv_message") return bounce_owned(world, peer, message, held, round_trips);
+    return (measured.name == "wildcard" ? bounce_wildcard : bounce)(world, peer, message, round_trips);
+  };
   figures result = co_await time_batches(world, measured, 2, repeat);
   message.check();
   co_return result;
@@ -64,10 +80,20 @@ task<figures> measure(team world, const trial& measured) {
   static const repeater stand_by = [](std::size_t /*iterations*/) -> task<void> { co_return; };
   const int peer = partner_of(world.rank(), world.size());
   if (peer < 0) return time_batches(world, measured, 1, stand_by);
-  return (measured.name == "one_way" ? one_way : stream)(world, peer, measured);
+  return (measured.name == "stream" ? stream : one_way)(world, peer, measured);
+}
+
+figures measure_blocking(colane::runtime& self, const company& ranks, const trial& measured) {
+  if (measured.name != "one_way") return {};
+  const team world = self.world();
+  const int peer = partner_of(ranks.rank, ranks.size);
+  const auto send = [&](bytes data) { self.block_on(world.send(peer, data)); };
+  return time_bounces(ranks, measured, send, [&](ball& message) { self.block_on(world.recv(peer, message.data())); });
 }
 
 }  // namespace
 }  // namespace bench
 
-int main(int argc, char** argv) { return bench::run(bench::p2p_suite(), bench::measure, argc, argv); }
+int main(int argc, char** argv) {
+  return bench::run(bench::p2p_suite(), bench::measure, argc, argv, bench::measure_blocking);
+}

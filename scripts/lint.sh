@@ -51,6 +51,7 @@ lint() {
     need_packages clang-format-19 clang-tidy-19 python3
     need_bazel
     if grep -q '<mpi\.h>' "${cpp[@]}"; then need_openmpi; fi
+    if grep -q '<gloo/' "${cpp[@]}"; then need_packages libgloo-dev; fi
     linter clang-format-19 --dry-run --Werror "${cpp[@]}"
     linter clang_tidy "${cpp[@]}"
   fi

@@ -48,6 +48,7 @@ need_packages() {
 name_missing_packages() {
   local -A sign=(
     [catch2]=catch2/catch.hpp [libasio-dev]=asio.hpp [libcli11-dev]=CLI/CLI.hpp
+    [libgloo-dev]=gloo/context.h
     [libfmt-dev]=fmt/format.h [libhwloc-dev]=hwloc.h [libhwy-dev]=hwy/highway.h [libibverbs-dev]=infiniband/verbs.h
     [libpmix-dev]=pmix.h [libsodium-dev]=sodium.h [liburing-dev]=liburing.h [pkgconf]=pkg-config
     [iproute2]=ip [slurm-wlm]=srun

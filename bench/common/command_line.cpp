@@ -22,10 +22,13 @@ bool wanted(const names& chosen, std::string_view name) {
   return chosen.empty() || std::ranges::find(chosen, name) != chosen.end();
 }
 
-std::string whole_words(const std::string& text) {
-  static constexpr unsigned long long limit = 1ULL << 40;
-  const unsigned long long size = std::strtoull(text.c_str(), nullptr, 10);
-  return size > 0 && size <= limit && size % 8 == 0 ? "" : text + " is not a multiple of 8 bytes from 8 to 1 TiB";
+auto multiple_of(std::size_t granule) {
+  return [granule](const std::string& text) -> std::string {
+    static constexpr unsigned long long limit = 1ULL << 40;
+    const unsigned long long size = std::strtoull(text.c_str(), nullptr, 10);
+    if (size == 0 || size > limit) return text + " is not from 1 byte to 1 TiB";
+    return size % granule == 0 ? "" : text + " is not a multiple of " + std::to_string(granule) + " bytes";
+  };
 }
 
 }  // namespace
@@ -45,16 +48,20 @@ request read_command_line(const suite& definition, const std::vector<memory_kind
   app.add_option("--sizes", sizes, "Sizes in place of each case's own, such as 8,4KiB,1MiB")
       ->delimiter(',')
       ->transform(with_unit)
-      ->check(whole_words);
-  add_choice(app, "--memory", kinds, memories, "The kinds of memory to use; by default all");
+      ->check(multiple_of(definition.granule));
+  add_choice(app, "--memory", kinds, memories, "The kinds of memory to use; by default all but unaligned");
   app.add_option("--milliseconds", milliseconds, "How long to measure each row")->check(CLI::Range(1, 3'600'000));
   if (definition.name == "lanes") {
     app.add_option("--region", region, "The memory that the bulk messages cycle through; by default 64MiB")
         ->transform(with_unit)
-        ->check(whole_words);
+        ->check(multiple_of(definition.granule));
   }
   app.add_flag("--quick", quick, "Measure briefly, and only in ordinary memory");
   app.add_flag("--json", asked.json, "Print one line of JSON instead of a table");
+  app.add_flag("--block-on", asked.block_on, "In colane, use a runtime and block_on in place of run");
+  app.add_option("--probe", asked.probe,
+                 "An empty file, through which two ranks of a host time a cache line's crossing")
+      ->check(CLI::ExistingFile);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& mistake) {
@@ -70,6 +77,7 @@ request read_command_line(const suite& definition, const std::vector<memory_kind
     if (each.sizes.empty()) asked.trials.push_back({each.name, 0, memories.front(), time_box, region});
     for (const memory_kind& memory : memories) {
       if (each.sizes.empty() || !wanted(kinds, memory.name)) continue;
+      if (kinds.empty() && memory.name == unaligned_memory.name) continue;
       for (const std::size_t size : sizes.empty() ? each.sizes : sizes) {
         asked.trials.push_back({each.name, size, memory, time_box, region});
       }

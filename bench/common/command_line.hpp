@@ -2,6 +2,7 @@
 
 #include "bench/common/suite.hpp"
 
+#include <string>
 #include <vector>
 
 namespace bench {
@@ -9,6 +10,8 @@ namespace bench {
 struct request {
   std::vector<trial> trials;
   bool json = false;
+  bool block_on = false;
+  std::string probe;  ///< The file for a `crossing_probe`, if any.
 };
 
 /// What the arguments ask of `definition`. Exits after `--help` or a mistake. The first of `memories` is the plainest.

@@ -34,7 +34,9 @@ class ball {
  public:
   ball(const trial& measured, bool serves);
 
-  [[nodiscard]] bytes data() const { return memory_.data; }
+  [[nodiscard]] bytes data() const { return data_; }
+  /// It is now in other memory, which must last until it moves again or has been checked.
+  void moved_to(bytes place) { data_ = place; }
   void arrived() {
     touch(data(), serves_ ? 1 : 2);
     ++arrivals_;
@@ -44,11 +46,13 @@ class ball {
 
  private:
   block memory_;
+  bytes data_;
   bool serves_;
   std::size_t arrivals_ = 0;
 };
 
-/// Messages that follow each other, cycling through an area. Each starts with its own number.
+/// Messages that follow each other, cycling through an area. Each starts with its own number, or with
+/// the lowest byte of that if it is too short.
 class flow {
  public:
   flow(bytes area, std::size_t size, std::uint64_t first_number) : area_(area), size_(size), number_(first_number) {}
@@ -56,7 +60,11 @@ class flow {
   /// The sender's next message.
   bytes next() {
     const bytes message = room();
-    std::memcpy(message.data(), &number_, sizeof number_);
+    if (size_ >= sizeof number_) {
+      std::memcpy(message.data(), &number_, sizeof number_);
+    } else {
+      message[0] = static_cast<std::byte>(number_);
+    }
     advance();
     return message;
   }
@@ -65,7 +73,9 @@ class flow {
   [[nodiscard]] bytes room() const { return area_.subspan(offset_, size_); }
 
   void arrived() {
-    if (std::memcmp(room().data(), &number_, sizeof number_) != 0) wrong_data("message", number_);
+    const bool right = size_ >= sizeof number_ ? std::memcmp(room().data(), &number_, sizeof number_) == 0
+                                               : room()[0] == static_cast<std::byte>(number_);
+    if (!right) wrong_data("message", number_);
     advance();
   }
 
@@ -94,6 +104,8 @@ class traffic {
   static traffic for_stream(const trial& measured, bool sends);
   /// Has no flows if the trial has no size.
   static traffic for_lanes(const trial& measured, bool sends);
+  /// One client's requests, or its room for their answers.
+  static traffic for_echo(const trial& measured, bool sends);
 
   /// Throws unless this side holds what was sent.
   void check() const;

@@ -45,15 +45,15 @@ void print_table(const suite& definition, const report& results) {
   }
   fmt::print("{}: {}, {} ranks{}{}\n{}\n\n", definition.name, results.library, results.ranks,
              results.transport.empty() ? "" : " over ", results.transport, definition.summary);
-  fmt::print("{:<16}{:>8}  {:<9}", "case", "size", "memory");
-  for (const std::string_view name : columns) fmt::print("{:>11}", heading_of(name));
+  fmt::print("{:<20}{:>12}  {:<9}", "case", "size", "memory");
+  for (const std::string_view name : columns) fmt::print("{:>13}", heading_of(name));
   for (const row& line : results.rows) {
     const trial& measured = line.measured;
-    fmt::print("\n{:<16}{:>8}  {:<9}", measured.name, size_text(measured.size),
+    fmt::print("\n{:<20}{:>12}  {:<9}", measured.name, size_text(measured.size),
                measured.size == 0 ? "-" : measured.memory.name);
     for (const std::string_view name : columns) {
       const std::optional<double> value = find(line, name);
-      fmt::print("{:>11}", value ? number_text(*value) : "-");
+      fmt::print("{:>13}", value ? number_text(*value) : "-");
     }
   }
   fmt::print("\n{}", definition.conclusion == nullptr ? "" : definition.conclusion(results.rows));
@@ -61,11 +61,12 @@ void print_table(const suite& definition, const report& results) {
 
 void print_json(const suite& definition, const report& results) {
   std::vector<std::string> rows;
-  for (const auto& [measured, values] : results.rows) {
+  for (const auto& [measured, values, crossing] : results.rows) {
     std::vector<std::string> pairs;
     for (const figure& each : values) pairs.push_back(fmt::format(R"("{}": {:.6g})", each.name, each.value));
-    rows.push_back(fmt::format(R"({{"case": "{}", "size": {}, "memory": "{}", "figures": {{{}}}}})", measured.name,
-                               measured.size, measured.memory.name, fmt::join(pairs, ", ")));
+    rows.push_back(fmt::format(
+        R"({{"case": "{}", "size": {}, "memory": "{}", "line_ns": [{:.1f}], "figures": {{{}}}}})", measured.name,
+        measured.size, measured.memory.name, fmt::join(crossing, ", "), fmt::join(pairs, ", ")));
   }
   fmt::print(R"({{"suite": "{}", "library": "{}", "transport": "{}", "ranks": {}, "rows": [{}]}})"
              "\n",

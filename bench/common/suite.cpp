@@ -1,8 +1,10 @@
 #include "bench/common/suite.hpp"
 
 #include "bench/common/collective_data.hpp"
+#include "bench/common/reduction_data.hpp"
 #include "bench/common/report.hpp"
 
+#include <bit>
 #include <cstring>
 #include <new>
 #include <stdexcept>
@@ -19,6 +21,12 @@ block allocate_ordinary(std::size_t size) {
   return {owner, {static_cast<std::byte*>(owner.get()), size}};
 }
 
+block allocate_unaligned(std::size_t size) {
+  const std::size_t offset = std::size_t{1} << std::countr_zero(size | 8);
+  const block whole = allocate_ordinary(offset + size);
+  return {whole.owner, whole.data.subspan(offset)};
+}
+
 std::vector<std::size_t> size_ladder() {
   return {8, 64, 512, 4 * kib, 16 * kib, 64 * kib, 256 * kib, mib, 8 * mib, 64 * mib};
 }
@@ -26,6 +34,7 @@ std::vector<std::size_t> size_ladder() {
 }  // namespace
 
 const memory_kind ordinary_memory{"ordinary", allocate_ordinary};
+const memory_kind unaligned_memory{"unaligned", allocate_unaligned};
 
 suite lanes_suite() {
   const std::vector<std::size_t> bulk{32 * kib, mib, 16 * mib};
@@ -46,16 +55,23 @@ suite p2p_suite() {
   return {.name = "p2p",
           .summary =
               "Time per message between two ranks.\n"
-              "  one_way  half a round trip; each side rewrites a byte in every cache line that arrived\n"
-              "  stream   64 sends started together (4 above 64 KiB), then one acknowledgement",
-          .cases = {{"one_way", size_ladder()}, {"stream", {8, 512, 64 * kib, mib, 16 * mib}}},
-          .pairwise = true};
+              "  one_way       half a round trip; each side rewrites a byte in every cache line that arrived\n"
+              "  wildcard      the same, received from any source with any tag\n"
+              "  recv_message  the same, received into new memory of whatever size it takes\n"
+              "  stream        64 sends started together (4 above 64 KiB), then one acknowledgement",
+          .cases = {{"one_way", size_ladder()},
+                    {"wildcard", {8}},
+                    {"recv_message", {8}},
+                    {"stream", {8, 512, 64 * kib, mib, 16 * mib}}},
+          .pairwise = true,
+          .granule = 1};
 }
 
 suite allreduce_suite() {
   return {.name = "allreduce",
           .summary = "Time per sum of floats, in place; each rank first rewrites a byte in every cache line.",
-          .cases = {{"in_place", size_ladder()}}};
+          .cases = {{"in_place", size_ladder()}},
+          .granule = sizeof(float)};
 }
 
 suite urgent_allreduce_suite() {
@@ -73,7 +89,8 @@ suite collectives_suite() {
   suite result{.name = "collectives",
                .summary =
                    "Time per collective on floats. The size is one rank's block; in the v forms, odd ranks have half\n"
-                   "as much again. The root moves on with each call. Inputs and outputs are rewritten, a byte a line."};
+                   "as much again. The root moves on with each call. Inputs and outputs are rewritten, a byte a line.",
+               .granule = sizeof(float)};
   for (const collective_shape& shape : collective_shapes()) {
     result.cases.push_back({shape.name, {}});
     if (shape.from != sources::none) result.cases.back().sizes = {8, mib};
@@ -106,6 +123,50 @@ suite rma_suite() {
                     {"get_rate", {8, 4 * kib}},
                     {"add_rate", {}}},
           .pairwise = true};
+}
+
+suite reductions_suite() {
+  suite result{.name = "reductions",
+               .summary = "Time per allreduce with each type and operator. Sizes are rounded up to whole elements.",
+               .granule = 1,
+               .time_box = 20ms,
+               .quick_time_box = 3ms};
+  for (const reduction& each : reductions()) result.cases.push_back({each.name, {100'003}});
+  return result;
+}
+
+suite servers_suite() {
+  return {.name = "servers",
+          .summary =
+              "An echo server on one core, and its clients on another, over loopback.\n"
+              "  echo          time per request, with 64 clients that each send 16 before they read the answers\n"
+              "  echo_batched  the same, but the server sends together all the answers that it has for a client\n"
+              "  connect       time to connect, have one request answered, and close",
+          .cases = {{"echo", {64}}, {"echo_batched", {64}}, {"connect", {}}},
+          .pairwise = true,
+          .granule = 1};
+}
+
+suite tasks_suite() {
+  return {.name = "tasks",
+          .summary =
+              "Time per switch between the tasks of one thread.\n"
+              "  yield    64 tasks take turns\n"
+              "  call     a task awaits another, which returns at once\n"
+              "  spawn    64 are started, and all are waited for\n"
+              "  channel  an item passes through a channel with room for one",
+          .cases = {{"yield", {}}, {"call", {}}, {"spawn", {}}, {"channel", {}}}};
+}
+
+suite crowd_suite() {
+  return {.name = "crowd",
+          .summary =
+              "Half a round trip between the first and the last of many thread ranks.\n"
+              "  alone        before the first has any other link\n"
+              "  among_quiet  once it has a link to every rank, and a receive waiting on each; with the growth in\n"
+              "               resident memory for each link, both ends together",
+          .cases = {{"alone", {8}}, {"among_quiet", {8}}},
+          .granule = 1};
 }
 
 void check_ranks(const suite& definition, int ranks) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <memory>
@@ -29,6 +30,8 @@ struct memory_kind {
 
 /// Page-aligned memory from the heap.
 extern const memory_kind ordinary_memory;
+/// The same, but 1, 2, 4 or 8 bytes into the page: the least that suits elements which fill the size.
+extern const memory_kind unaligned_memory;
 
 /// One row to measure: a case, at one size, in one kind of memory.
 struct trial {
@@ -50,6 +53,7 @@ using figures = std::vector<figure>;
 struct row {
   trial measured;
   figures results;
+  std::array<double, 2> crossing_ns{};  ///< Of a cache line, before and after; 0 if it was not measured.
 };
 
 struct case_definition {
@@ -62,7 +66,8 @@ struct suite {
   std::string_view name;
   std::string_view summary;
   std::vector<case_definition> cases;
-  bool pairwise = false;  ///< Between the first rank and the last; any others wait.
+  bool pairwise = false;    ///< Between the first rank and the last; any others wait.
+  std::size_t granule = 8;  ///< Sizes are multiples of this.
   std::chrono::milliseconds time_box{100};
   std::chrono::milliseconds quick_time_box{20};
   std::string (*conclusion)(std::span<const row> rows) = nullptr;
@@ -75,6 +80,16 @@ suite urgent_allreduce_suite();
 suite collectives_suite();
 suite rma_suite();
 suite teams_suite();
+suite reductions_suite();
+suite servers_suite();
+suite tasks_suite();
+suite crowd_suite();
+
+/// The echo server's clients, and the requests that each has in flight.
+inline constexpr std::size_t echo_clients = 64;
+inline constexpr std::size_t echo_depth = 16;
+/// The switches in one iteration of the `tasks` suite.
+inline constexpr std::size_t tasks_together = 64;
 
 /// How many teams the `teams` suite holds at a time.
 constexpr std::size_t teams_held(bool builds_anew) { return builds_anew ? 256 : 1; }

@@ -4,17 +4,19 @@ import math
 from html import escape
 from pathlib import Path
 
-from .plan import COLANE, MIB, TABLES
-from .results import Results, Row, Scores, size_text
+from .plan import COLANE, MIB, TABLES, WAYS
+from .results import Results, Row, Sample, placements_by_use, size_text, typical, within
 
 WIDTH, HEIGHT = 820, 400
 LEFT, RIGHT, TOP, BOTTOM = 70, 580, 45, 355
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#882255"]
 PERCENTILES = ["p50", "p90", "p99", "max"]
-FEWEST_SIZES = 3
+FEWEST_SIZES = 8
 
 # By name: the microseconds at each position.
 Series = dict[str, dict[float, float]]
+# By row, side and figure.
+Scores = dict[Row, dict[str, dict[str, Sample]]]
 
 
 def text(x: float, y: float, content: str, anchor: str = "middle", size: int = 12) -> str:
@@ -63,15 +65,19 @@ def colane_first(series: Series) -> Series:
 
 def time_against_size(scores: Scores, table: str, suite: str, case: str) -> str | None:
     series: Series = {}
-    ticks = {}
     for row, sides in scores.items():
         for side, figures in sides.items():
             if row[:3] == (table, suite, case) and row.size and "us" in figures:
                 name = side if row.memory == "ordinary" else f"{side}, {row.memory}"
                 series.setdefault(name, {})[math.log2(row.size)] = figures["us"].value
-                ticks[math.log2(row.size)] = size_text(row.size)
+    positions = {position for points in series.values() for position in points}
+    if len(positions) < FEWEST_SIZES:
+        return None
+    first, last = math.floor(min(positions)), math.ceil(max(positions))
+    step = math.ceil((last - first) / 10)
+    ticks = {float(power): size_text(2**power) for power in range(first, last + step, step)}
     title = f"{TABLES[table].title}: {suite} {case}, time against size"
-    return chart(title, ticks, colane_first(series)) if len(ticks) >= FEWEST_SIZES else None
+    return chart(title, ticks, colane_first(series))
 
 
 def percentiles(scores: Scores, table: str, suite: str, size: int) -> str | None:
@@ -86,10 +92,25 @@ def percentiles(scores: Scores, table: str, suite: str, size: int) -> str | None
     return chart(title, dict(enumerate(PERCENTILES)), colane_first(series)) if series else None
 
 
+def scores_of(results: Results) -> Scores:
+    """Between processes, in aligned memory, and as far as they allow in the one placement that was most common."""
+    samples = {row: sides for row, sides in results.samples().items() if row.way == WAYS[0]}
+    every = [each for sides in samples.values() for figures in sides.values() for each in figures.values()]
+    usual = placements_by_use(every)[0]
+    return {
+        row: {
+            side: {name: typical(name, within(usual, each) or each) for name, each in figures.items()}
+            for side, figures in sides.items()
+        }
+        for row, sides in samples.items()
+        if row.memory != "unaligned"
+    }
+
+
 def draw(results: Results, folder: Path) -> None:
-    scores = results.scores()
+    scores = scores_of(results)
     charts = {"_".join(case): time_against_size(scores, *case) for case in {row[:3] for row in scores}}
-    for table, suite, case, size, _ in scores:
+    for table, suite, case, size, *_ in scores:
         if case == "high_lane" and size >= MIB:
             charts[f"{table}_{suite}_{size_text(size).replace(' ', '')}"] = percentiles(scores, table, suite, size)
     for name, content in charts.items():

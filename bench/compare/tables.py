@@ -1,58 +1,21 @@
 """The comparison as Markdown."""
 
+import itertools
 import math
 import statistics
-from dataclasses import dataclass
 
-from .plan import COLANE, TABLES, TARGETS
-from .results import Results, Row, Sample, Scores, is_rate, size_text
+from .lines import Line, cliffs_of, lines_of
+from .plan import COLANE, TABLES, WAYS, WIDE_TARGET
+from .results import Results, Row, size_text
 
-FIGURES = {"us": "µs", "p50_us": "p50 µs", "p99_us": "p99 µs", "bulk_gb_per_s": "bulk GB/s"}
-
-
-@dataclass
-class Line:
-    row: Row
-    figure: str
-    own: Sample
-    peer: str = ""
-    theirs: Sample | None = None
-    target: float | None = None
-
-    @property
-    def ratio(self) -> float | None:
-        """Above 1, the subject is better."""
-        if self.theirs is None:
-            return None
-        return self.own.value / self.theirs.value if is_rate(self.figure) else self.theirs.value / self.own.value
-
-    @property
-    def verdict(self) -> str:
-        if self.ratio is None or self.target is None:
-            return ""
-        return "met" if self.ratio >= self.target else "**miss**"
-
-
-def target_of(row: Row, figure: str) -> float | None:
-    target = TARGETS.get((row.table, row.suite, row.case, row.size), {}).get(figure)
-    return target[row.memory == "buffer"] if isinstance(target, tuple) else target
-
-
-def lines_of(row: Row, scores: Scores, subject: str) -> list[Line]:
-    own = scores[row][subject]
-    figures = [figure for figure in FIGURES if figure in own]
-    # Peers have only ordinary memory.
-    peers = {side: each for side, each in scores.get(row._replace(memory="ordinary"), {}).items() if side != subject}
-    if not peers:
-        return [Line(row, figure, own[figure]) for figure in figures]
-    lines = []
-    for figure in figures:
-        # A bulk rate goes with the median ping beside it. Each time has its own best peer.
-        deciding = figures[0] if is_rate(figure) else figure
-        _, best = min((each[deciding], side) for side, each in peers.items())
-        target = target_of(row, figure) if subject == COLANE else None
-        lines.append(Line(row, figure, own[figure], best, peers[best][figure], target))
-    return lines
+FIGURES = {
+    "us": "µs",
+    "p50_us": "p50 µs",
+    "p99_us": "p99 µs",
+    "bulk_gb_per_s": "bulk GB/s",
+    "kib_per_peer": "KiB a peer",
+}
+NUMERIC = ("Size", "Best peer", "Ratio", "Target", "Rows", "At least 1×", "Median", "Worst", "Rounds")
 
 
 def number(value: float) -> str:
@@ -61,12 +24,12 @@ def number(value: float) -> str:
 
 def cells_of(line: Line, subject: str) -> dict[str, str]:
     row = line.row
-    crossings = [sample.line_crossing_ns for sample in (line.own, line.theirs) if sample]
-    unlike = max(crossings) > 2 * min(crossings)
+    other = f"{number(line.other_ratio)}× at {line.other_ns:.0f} ns" if line.other_ratio else ""
     return {
         "Case": f"{row.suite} {row.case}",
         "Size": size_text(row.size),
         "Memory": row.memory if row.size else "",
+        "Way": "" if row.way == WAYS[0] else row.way,
         "Figure": FIGURES[line.figure],
         subject: number(line.own.value),
         "Best peer": number(line.theirs.value) if line.theirs else "",
@@ -74,41 +37,102 @@ def cells_of(line: Line, subject: str) -> dict[str, str]:
         "Ratio": f"{number(line.ratio)}×" if line.ratio else "",
         "Target": f"{line.target:g}×" if line.target else "",
         "Result": line.verdict,
-        "Line, ns": " / ".join(f"{each:.0f}" for each in crossings) + (" !" if unlike else ""),
+        "Line, ns": f"{line.own.line_ns:.0f}" + (" !" if line.unlike else ""),
+        "Other placement": other,
     }
 
 
-def markdown_table(lines: list[Line], subject: str) -> str:
+def markdown_table(rows: list[dict[str, str]], subject: str) -> str:
     """Padded, so that it reads as well in a terminal. Columns with nothing in them are left out."""
-    rows = [cells_of(line, subject) for line in lines]
     columns = []
     for heading in rows[0]:
         cells = [row[heading] for row in rows]
         if any(cells):
             width = max(map(len, [heading, *cells]))
-            numeric = heading in ("Size", subject, "Best peer", "Ratio", "Target")
+            numeric = heading in (subject, *NUMERIC)
             rule = "-" * (width - 1) + (":" if numeric else "-")
             columns.append([(text.rjust if numeric else text.ljust)(width) for text in [heading, rule, *cells]])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
 
 
-def markdown(results: Results, only_targets: bool) -> str:
-    scores, subject = results.scores(), results.subject
-    lines = [line for row in scores if subject in scores[row] for line in lines_of(row, scores, subject)]
-    lines = [line for line in lines if not only_targets or target_of(line.row, line.figure)]
-    parts = ["; ".join([results.machine, *results.versions]) + "."]
-    if crossings := [run.line_crossing_ns for run in results.runs]:
-        parts.append(
-            f"Each figure is number {math.ceil(results.rounds / 4)} from the best of {results.rounds} runs. "
-            f"A cache line crossed between the cores in {min(crossings):.0f} to {max(crossings):.0f} ns "
-            f'(median {statistics.median(crossings):.0f}); "Line" is that time just before the runs shown, '
-            'and "!" marks two runs that met unlike conditions.'
+def series_name(row: Row) -> str:
+    unusual = [word for word in (row.memory, row.way) if word not in ("ordinary", WAYS[0])]
+    return ", ".join([f"{row.suite} {row.case}", *unusual])
+
+
+def misses_of(lines: list[Line]) -> list[dict[str, str]]:
+    """A row for each case, kind of memory and way in."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for line in lines:
+        if line.ratio is not None and line.ratio < WIDE_TARGET:
+            words = [size_text(line.row.size), "" if line.figure == "us" else FIGURES[line.figure].split()[0]]
+            ratio = f"{math.floor(line.ratio * 100) / 100:.2f}×{'!' * line.unlike}"
+            text = ": ".join(filter(None, [" ".join(filter(None, words)), ratio]))
+            found.setdefault((line.row.table, series_name(line.row)), []).append(text)
+    return [{"Table": f"`{table}`", "Case": name, "Ratios": "; ".join(each)} for (table, name), each in found.items()]
+
+
+def summary_of(results: Results, lines: list[Line]) -> list[str]:
+    """Of the rows that have a peer and no target of their own."""
+    lines = [line for line in lines if line.ratio and not line.target]
+    rows = []
+    for name, group in itertools.groupby(lines, key=lambda line: line.row.table):
+        ratios = [line.ratio for line in group if line.ratio]
+        rows.append(
+            {
+                "Table": f"`{name}`",
+                "What": TABLES[name].title,
+                "Rounds": str(results.rounds[name]),
+                "Rows": str(len(ratios)),
+                "At least 1×": str(sum(ratio >= WIDE_TARGET for ratio in ratios)),
+                "Median": f"{number(statistics.median(ratios))}×",
+                "Worst": f"{number(min(ratios))}×",
+            }
         )
-    for name, table in TABLES.items():
-        if chosen := [line for job in table.jobs for line in lines if line.row[:2] == (name, job.suite)]:
-            parts += [f"### {table.title}", markdown_table(chosen, subject)]
+    parts = ["### All other rows", markdown_table(rows, results.subject)] if rows else []
+    if results.subject == COLANE and (misses := misses_of(lines)):
+        parts += ["### Rows below 1×", unpadded(misses)]
+    return parts
+
+
+def unpadded(rows: list[dict[str, str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [rows[0], ["---"] * len(rows[0]), *(r.values() for r in rows)])
+
+
+def markdown(results: Results, only_targets: bool) -> str:
+    """With `only_targets`, the other rows are only summarised."""
+    samples, subject = results.samples(), results.subject
+    lines = [line for row in samples if subject in samples[row] for line in lines_of(row, samples, subject, FIGURES)]
+    order = list(dict.fromkeys((name, job.suite) for name, table in TABLES.items() for job in table.jobs))
+    lines.sort(key=lambda line: order.index(line.row[:2]))
+    parts = ["; ".join([results.machine, *results.versions]) + "."]
+    if crossings := results.crossings():
+        parts.append(
+            f"The launches took {sum(run.seconds for run in results.runs) / 60:.1f} minutes. "
+            f"A cache line crossed between the cores in {crossings[0]:.0f} to {crossings[-1]:.0f} ns "
+            f'(median {statistics.median(crossings):.0f}). "Line" is that time in the runs compared, '
+            'and "!" marks a row in which some side never met that placement.'
+        )
+    for name, group in itertools.groupby(lines, key=lambda line: line.row.table):
+        if shown := [line for line in group if not only_targets or line.target or line.figure == "kib_per_peer"]:
+            parts += [f"### {TABLES[name].title}", markdown_table([cells_of(line, subject) for line in shown], subject)]
     if verdicts := [line.verdict for line in lines if line.verdict]:
         parts.append(f"{verdicts.count('met')} of {len(verdicts)} targets met.")
+    parts += summary_of(results, lines)
+    steps, cliffs = cliffs_of(samples, subject)
+    if steps:
+        parts += ["### Cliffs", f"{len(cliffs)} of {steps} pairs of neighbouring sizes are cliffs."]
+    if cliffs:
+        rows = [
+            {
+                "Table": f"`{small.table}`",
+                "Case": series_name(small),
+                "Sizes": f"{size_text(small.size)} to {size_text(large.size)}",
+                "Time": f"{factor:.2f}×",
+            }
+            for small, large, factor in cliffs
+        ]
+        parts.append(unpadded(rows))
     if subject != COLANE and (ratios := [max(line.ratio, 1 / line.ratio) for line in lines if line.ratio]):
         close = sum(ratio <= 1.07 for ratio in ratios)
         parts.append(f"{close} of {len(ratios)} figures are within 7% of themselves; the worst is {max(ratios):.2f}×.")

@@ -1,5 +1,4 @@
-#include "bench/common/collective_data.hpp"
-#include "bench/common/data.hpp"
+#include "bench/common/blocking_loops.hpp"
 #include "bench/mpi/driver.hpp"
 
 #include <vector>
@@ -27,11 +26,7 @@ class caller {
   caller(collective kind, const collective_data& data, int rank)
       : kind_(kind), data_(data), rank_(rank), blocks_(data.counts()), received_(data.out_counts()) {}
 
-  void operator()(int root) const {
-    touch(data_.in(root));
-    call(data_.in(root).data(), data_.out(root).data(), root);
-    touch(data_.out(root));
-  }
+  void operator()(int root) const { call(data_.in(root).data(), data_.out(root).data(), root); }
 
  private:
   void call(float* in, float* out, int root) const {
@@ -77,16 +72,7 @@ class caller {
 figures measure(place world, const trial& measured) {
   const collective_shape& shape = shape_of(measured.name);
   const collective_data data(shape, measured, world.rank, world.size);
-  const caller call(shape.kind, data, world.rank);
-  rotation roots(world.size);
-  const auto repeat = [&](std::size_t calls) {
-    for (; calls > 0; --calls) call(roots.next());
-  };
-  figures result = time_batches(measured, 1, repeat);
-  data.prepare();
-  repeat(1);
-  data.check(roots.current());
-  return result;
+  return time_collective(world, measured, data, caller(shape.kind, data, world.rank));
 }
 
 }  // namespace

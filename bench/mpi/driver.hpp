@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bench/common/blocking.hpp"
 #include "bench/common/command_line.hpp"
 #include "bench/common/report.hpp"
 #include "bench/common/suite.hpp"
@@ -15,10 +16,7 @@
 
 namespace bench::mpi {
 
-struct place {
-  int rank = 0;
-  int size = 0;
-};
+using place = const company&;
 
 /// MPI counts in `int`.
 inline int narrow(std::size_t count) {
@@ -31,17 +29,19 @@ inline double slowest(double seconds) {
   return seconds;
 }
 
-/// Times batches of `repeat(iterations)`, which every rank runs.
+inline const company& everyone() {
+  static const company world = [] {
+    company made{.barrier = [] { MPI_Barrier(MPI_COMM_WORLD); }, .slowest = slowest};
+    MPI_Comm_rank(MPI_COMM_WORLD, &made.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &made.size);
+    return made;
+  }();
+  return world;
+}
+
 template <class Repeat>
 figures time_batches(const trial& measured, std::size_t operations_per_iteration, Repeat repeat) {
-  batches timing(measured);
-  while (!timing.done()) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    const clock::time_point start = clock::now();
-    repeat(timing.iterations());
-    timing.record(slowest(seconds_since(start)));
-  }
-  return timing.summary(operations_per_iteration);
+  return bench::time_batches(everyone(), measured, operations_per_iteration, repeat);
 }
 
 /// A second communicator of all ranks: the nearest that MPI has to a second lane.
@@ -60,25 +60,16 @@ class second_world {
 
 /// The `main` of a twin. Rank 0's figures are printed.
 inline int run(const suite& definition, figures (*measure)(place, const trial&), int argc, char** argv) {
-  const request asked = read_command_line(definition, {ordinary_memory}, argc, argv);
+  const request asked = read_command_line(definition, {ordinary_memory, unaligned_memory}, argc, argv);
   MPI_Init(&argc, &argv);
-  place world;
-  MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &world.size);
-  report results{.library = "MPI", .ranks = world.size};
-  std::string doing = "starting";
+  const company& world = everyone();
   try {
-    check_ranks(definition, world.size);
-    for (const trial& each : asked.trials) {
-      doing = describe(each);
-      results.rows.push_back({each, measure(world, each)});
-    }
+    const auto rows = measure_each(world, definition, asked, [&](const trial& each) { return measure(world, each); });
+    if (world.rank == 0) print(definition, {"MPI", "", world.size, rows}, asked.json);
   } catch (const std::exception& failure) {
-    std::fprintf(stderr, "rank %d: %s: %s\n", world.rank, doing.c_str(), failure.what());
+    std::fprintf(stderr, "rank %d: %s\n", world.rank, failure.what());
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
-  MPI_Barrier(MPI_COMM_WORLD);
-  if (world.rank == 0) print(definition, results, asked.json);
   MPI_Finalize();
   return 0;
 }

@@ -1,24 +1,33 @@
-#include "bench/common/data.hpp"
+#include "bench/common/blocking_loops.hpp"
 #include "bench/mpi/driver.hpp"
 
+#include <memory>
 #include <vector>
 
 namespace bench::mpi {
 namespace {
 
-figures one_way(const trial& measured, int peer, bool serves) {
-  ball message(measured, serves);
+figures one_way(place world, const trial& measured, int peer) {
   const int size = narrow(measured.size);
-  figures result = time_batches(measured, 2, [&](std::size_t round_trips) {
-    for (; round_trips > 0; --round_trips) {
-      if (serves) MPI_Send(message.data().data(), size, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
-      MPI_Recv(message.data().data(), size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-      message.arrived();
-      if (!serves) MPI_Send(message.data().data(), size, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
-    }
+  const auto send = [=](bytes data) { MPI_Send(data.data(), size, MPI_BYTE, peer, 0, MPI_COMM_WORLD); };
+  if (measured.name == "recv_message") {
+    std::unique_ptr<std::byte[]> held;
+    return time_bounces(world, measured, send, [&](ball& message) {
+      MPI_Message found{};
+      MPI_Status status;
+      int count = 0;
+      MPI_Mprobe(peer, 0, MPI_COMM_WORLD, &found, &status);
+      MPI_Get_count(&status, MPI_BYTE, &count);
+      held = std::make_unique_for_overwrite<std::byte[]>(count);
+      MPI_Mrecv(held.get(), count, MPI_BYTE, &found, MPI_STATUS_IGNORE);
+      message.moved_to(bytes(held.get(), count));
+    });
+  }
+  const int source = measured.name == "wildcard" ? MPI_ANY_SOURCE : peer;
+  const int tag = measured.name == "wildcard" ? MPI_ANY_TAG : 0;
+  return time_bounces(world, measured, send, [=](ball& message) {
+    MPI_Recv(message.data().data(), size, MPI_BYTE, source, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   });
-  message.check();
-  return result;
 }
 
 figures stream(const trial& measured, int peer, bool sends) {
@@ -48,7 +57,7 @@ figures stream(const trial& measured, int peer, bool sends) {
 figures measure(place world, const trial& measured) {
   const int peer = partner_of(world.rank, world.size);
   if (peer < 0) return time_batches(measured, 1, [](std::size_t /*iterations*/) {});
-  return (measured.name == "one_way" ? one_way : stream)(measured, peer, world.rank == 0);
+  return measured.name == "stream" ? stream(measured, peer, world.rank == 0) : one_way(world, measured, peer);
 }
 
 }  // namespace
