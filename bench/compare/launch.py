@@ -19,11 +19,10 @@ from .plan import WAYS, Peer, Table
 ROOT = Path(__file__).resolve().parents[2]
 OUTPUT = ROOT / "bench-results"
 INSTALLED = WAYS[-1]
-# Start-up is timed from outside, as the whole launch of a program that passes a few barriers.
-STARTUP_OPTIONS = ["--cases", "barrier"]
 
 
 def program_of(suite: str) -> str:
+    """Start-up is timed from outside, as the whole launch of a program that calls one collective a few times."""
     return "collectives" if suite == "startup" else suite
 
 
@@ -47,7 +46,7 @@ def output_of(command: list[str], environment: dict[str, str], timeout: float) -
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
+        process_group=0,
     ) as process:
         try:
             output, errors = process.communicate(timeout=timeout)
@@ -135,7 +134,7 @@ class Programs:
     def run(self, table: Table, suite: str, peer: Peer | None, way: str, options: list[str]) -> list[dict[str, Any]]:
         """The rows that the suite measures, with colane if there is no peer."""
         command = self.command(table, program_of(suite), peer, way)
-        command += [*(["--milliseconds", "1", *STARTUP_OPTIONS] if suite == "startup" else options), "--json"]
+        command += [*options, "--json"]
         if table.oversubscribed:
             command = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2])), *command]
         environment = peer.environment if peer else {"COLANE_TRANSPORTS": table.transport}
@@ -156,7 +155,7 @@ class Programs:
         if peer is None and table.ranks > 1 and reports[0]["transport"] != table.transport:
             raise LaunchError(f"colane used {reports[0]['transport']} instead of {table.transport}")
         if suite == "startup":
-            return [reports[0]["rows"][0] | {"case": "launch_to_exit", "figures": {"us": seconds * 1e6}}]
+            return [reports[0]["rows"][0] | {"figures": {"us": seconds * 1e6}}]
         return list(reports[0]["rows"])
 
     def version(self, library: str) -> str:

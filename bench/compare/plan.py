@@ -82,7 +82,9 @@ ALL_MEMORY = "ordinary,unaligned,buffer"
 SOME_REDUCTIONS = (
     "int8_sum,uint16_max,int64_bit_xor,float16_sum,float64_avg,complex64_prod,located_minloc,int32_callable"
 )
-STARTUP = Job("startup", 1, ways=WAYS[:2])
+# An alltoall links every pair of ranks, and a barrier only some.
+STARTUP = Job("startup", 1, "--cases barrier", ways=WAYS[:2])
+LINKING = Job("startup", 1, "--cases alltoall --sizes 4 --memory ordinary")
 CROWD = Job("crowd", 60, ways=("threads",))
 
 # A peer always gets a second communicator for its pings, so it has no row to match `same_lane`.
@@ -159,9 +161,11 @@ TABLES = {
         ranks=8,
     ),
     "tcp_ranks3": wide("3 ranks on 2 cores, over TCP", [sweep("collectives", "12,100004")], "tcp", 3),
-    "ranks32": wide("32 ranks on 2 cores", [sweep("collectives", "12,3004"), STARTUP], ranks=32),
+    "ranks32": wide("32 ranks on 2 cores", [sweep("collectives", "12,3004"), LINKING], ranks=32),
     # Runs only if it is named. The command line gives its ranks and transport.
-    "any": wide("As chosen", [Job(suite, 10) for suite in (*MPI_SUITES, "servers", "tasks")]),
+    "any": wide(
+        "As chosen", [STARTUP if suite == "startup" else Job(suite, 10) for suite in (*MPI_SUITES, "servers", "tasks")]
+    ),
 }
 
 # A row that is not listed below should be at least as good as the best peer's.
