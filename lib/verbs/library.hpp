@@ -15,9 +15,10 @@ class library {
 
  public:
   // Most names also exist in version 1.0, with other structs than the header's.
-  // NOLINTNEXTLINE(*-macro-parentheses)
+  // NOLINTBEGIN(*-macro-parentheses)
 #define COLANE_VERB(name, version) \
   decltype(&::ibv_##name) name = file_.find<decltype(::ibv_##name)>("ibv_" #name, "IBVERBS_" version)
+  // NOLINTEND(*-macro-parentheses)
   COLANE_VERB(ack_async_event, "1.1");
   COLANE_VERB(ack_cq_events, "1.1");
   COLANE_VERB(alloc_pd, "1.1");
