@@ -101,7 +101,8 @@ TEST_CASE("kv_server holds 5,000 connections in little memory", "[.][memory]") {
   const child server(kv_server);
   const std::string address = address_of(server);
   const long before = resident_bytes(server);
-  const child load(kv_client + address + " 100 " + std::to_string(connections));
+  // On a busy machine the report of a long step would come first.
+  const child load("COLANE_HOLD_REPORT_MS=0 " + kv_client + address + " 100 " + std::to_string(connections));
   // It stops before its large puts, whose values are no cost of the connections.
   const bool connected = eventually([&] { return !load.output().empty(); }, 200s);
   load.signal(SIGSTOP);
