@@ -81,6 +81,17 @@ core::signature recovery_signature(recovery kind) noexcept {
   return {0, purpose_field.put(purpose::founding) | kind_field.put(kind)};
 }
 
+bool holds_all(const core::signature& call) noexcept {
+  using enum collective;
+  // Only some members may take part in a founding.
+  if (purpose_field.get<purpose>(call.call) == purpose::founding) {
+    return kind_field.get<recovery>(call.call) != recovery::none;
+  }
+  const auto kind = kind_field.get<collective>(call.call);
+  const bool needs_all_data = kind == allreduce || kind == allgather || kind == alltoall || kind == reduce_scatter;
+  return kind == barrier || (needs_all_data && call.count != 0);
+}
+
 std::string describe_signature(const core::signature& call) {
   switch (purpose_field.get<purpose>(call.call)) {
     case purpose::dup: return "dup";

@@ -14,6 +14,8 @@ namespace colane::coll {
 core::signature signature_of(const call& arguments, std::size_t size, const choice& chosen) noexcept;
 /// Such as "reduce of 1000 float with sum, root 2 (tree)".
 std::string describe_signature(const core::signature& call);
+/// Whether no member can leave that call before all have arrived.
+bool holds_all(const core::signature& call) noexcept;
 
 /// Of the service allreduces by which `members` ranks, whose list has `digest`, make a team.
 core::signature founding_signature(std::size_t members, std::uint64_t digest) noexcept;

@@ -1,3 +1,4 @@
+#include <colane/coll/signature.hpp>
 #include <colane/coll/team_state.hpp>
 #include <colane/coll/tuning.hpp>
 #include <colane/coll/world.hpp>
@@ -15,7 +16,7 @@ team make_world(core::endpoint& home, shared_places places, const options& setti
   auto job = std::make_shared<job_context>(std::move(places), settings);
   job->rules = rules ? std::move(rules) : std::make_shared<const tuning>(tuning_source::of(settings));
   job->ids.take(0);
-  job->stalls.emplace(home, settings);
+  job->stalls.emplace(home, settings, holds_all);
   team world(*new team_state(home, {}));
   world.state().begin_life(0, std::move(job));
   return world;

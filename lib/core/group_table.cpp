@@ -72,6 +72,10 @@ void group_table::revoke(group& revoked, const error& cause) noexcept {
 void group_table::on_notice(detail::const_bytes notice) {
   if (notice.size() < sizeof(revocation_notice)) return;
   const auto said = detail::load<revocation_notice>(notice.data());
+  if (said.key == not_a_revocation) {
+    if (on_other_notice) on_other_notice(notice);
+    return;
+  }
   const detail::const_bytes text = notice.subspan(sizeof said);
   const error failure(static_cast<errc>(said.code), {reinterpret_cast<const char*>(text.data()), text.size()},
                       said.peer);

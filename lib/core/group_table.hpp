@@ -4,6 +4,7 @@
 #include <colane/base/error.hpp>
 #include <colane/core/group.hpp>
 
+#include <functional>
 #include <map>
 #include <unordered_map>
 #include <vector>
@@ -27,6 +28,10 @@ class group_table {
   void on_linked(int world_rank) noexcept;
   /// Counts a lost rank in every open group that has it.
   void on_loss(int world_rank, bool died) noexcept;
+
+  /// A notice that begins with this, where a revocation has its key, goes to `on_other_notice`.
+  static constexpr group_key not_a_revocation = ~group_key{0};
+  std::function<void(detail::const_bytes)> on_other_notice;
 
  private:
   [[nodiscard]] bool looks_up_as_ended(space_id space) const noexcept;

@@ -2,6 +2,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/matcher.hpp>
 #include <colane/core/peer.hpp>
+#include <colane/core/roll_call.hpp>
 #include <colane/core/stall_reporter.hpp>
 
 #include <fmt/format.h>
@@ -9,7 +10,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 #include <string_view>
 #include <tuple>
 
@@ -21,26 +21,21 @@ constexpr unsigned sweeps_of_patience = 12;
 constexpr unsigned overdue_age = sweeps_of_patience + 1;
 constexpr unsigned reported_age = overdue_age + 1;
 constexpr std::size_t reports_per_sweep = 8;
-constexpr std::size_t ranks_named = 16;
 constexpr std::size_t lookalikes_named = 4;
 
-std::string name_ranks(const std::vector<int>& ranks) {
-  const std::span named = std::span(ranks).first(std::min(ranks.size(), ranks_named));
-  std::string text = fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(named, ", "));
-  if (named.size() < ranks.size()) text += fmt::format(" and {} more", ranks.size() - named.size());
-  return text;
-}
-
 std::string name_team(const group& team) {
-  return team.key() == 0 ? "the world team" : fmt::format("team {} ({})", team.key(), name_ranks(team.world_ranks()));
+  if (team.key() == 0) return "the world team";
+  const std::vector<int> members = team.world_ranks();
+  return fmt::format("team {} ({})", team.key(), name_ranks({members.begin(), members.end()}));
 }
 
 }  // namespace
 
-stall_reporter::stall_reporter(endpoint& home, const options& settings) noexcept
-    : home_(home), patience_(*settings.stall_report_s) {
-  home.sched().watch().attach(*this, std::chrono::nanoseconds(patience_) / sweeps_of_patience,
-                              std::chrono::milliseconds(*settings.hold_report_ms));
+stall_reporter::stall_reporter(endpoint& home, const options& settings, bool (*holds_all)(const signature&))
+    : home_(home), patience_(*settings.stall_report_s), holds_all_(holds_all) {
+  const auto period = std::chrono::nanoseconds(patience_) / sweeps_of_patience;
+  roll_ = std::make_unique<roll_call>(home, period, [this](const call_name& asked) { return attendance_in(asked); });
+  home.sched().watch().attach(*this, period, std::chrono::milliseconds(*settings.hold_report_ms));
 }
 
 stall_reporter::~stall_reporter() { home_.sched().watch().detach(); }
@@ -52,6 +47,8 @@ bool stall_reporter::sweep() noexcept {
     if (seen.op->age() < overdue_age) seen.op->set_age(seen.op->age() + 1);
     any_overdue = any_overdue || seen.op->age() == overdue_age;
   }
+
+  call_the_roll(found);
 
   std::map<std::tuple<space_id, std::uint64_t, priority, int>, sightings> calls;
   for (std::size_t i = 0; any_overdue && i < found.size(); ++i) {
@@ -70,6 +67,34 @@ bool stall_reporter::sweep() noexcept {
     detail::log(fmt::format("rank {}: {} more have been pending as long", home_.rank(), stalls - reports_per_sweep));
   }
   return std::any_of(found.begin(), found.end(), [](const sighting& seen) { return seen.op->age() < overdue_age; });
+}
+
+call_name stall_reporter::name_of(const sighting& part) {
+  const addressed_operation& op = *part.op;
+  return {op.space(), op.tag_, static_cast<std::uint64_t>(part.lane), op.call_->count, op.call_->call};
+}
+
+// One sweep before the report, so that it can say what was found. Members choose alike if there are too many.
+void stall_reporter::call_the_roll(const sightings& found) {
+  std::map<call_name, const addressed_operation*> due;
+  for (const sighting& part : found) {
+    if (part.op->call_ != nullptr && part.op->age() == overdue_age - 1) due.emplace(name_of(part), part.op);
+  }
+  std::size_t begun = 0;
+  for (const auto& [name, op] : due) {
+    if (++begun > reports_per_sweep) break;
+    roll_->begin(name, *op->team_, holds_all_(*op->call_));
+  }
+}
+
+attendance stall_reporter::attendance_in(const call_name& asked) const {
+  attendance own;
+  for (const sighting& part : look_around()) {
+    if (part.op->call_ == nullptr || *part.op->call_ != signature{asked.count, asked.call}) continue;
+    if (own.pending != asked) own.pending = name_of(part);
+    if (name_of(part) == asked) own.waits_for.push_back(part.peer);
+  }
+  return own;
 }
 
 stall_reporter::sightings stall_reporter::look_around() const {
@@ -109,7 +134,7 @@ std::string stall_reporter::describe(const sightings& parts) const {
   std::vector<std::string> waits;
   waits.reserve(peers_by_wait.size());
   for (const auto& [waits_for, peers] : peers_by_wait) {
-    waits.push_back(fmt::format("{} {}", waits_for, name_ranks({peers.begin(), peers.end()})));
+    waits.push_back(fmt::format("{} {}", waits_for, name_ranks(peers)));
   }
 
   const addressed_operation& op = *parts[0].op;
@@ -117,10 +142,10 @@ std::string stall_reporter::describe(const sightings& parts) const {
                                ? op.team_->describe(*op.call_)
                                : fmt::format("a send of {} bytes", static_cast<const send_operation&>(op).data_.size());
   const bool library_chose_tag = op.space() == space_of(op.team_->key(), true, true);
-  return fmt::format("rank {}: {} has been pending for {} s on {}, {} lane{}. It waits for {}.{}", home_.rank(), what,
+  return fmt::format("rank {}: {} has been pending for {} s on {}, {} lane{}. It waits for {}.{}{}", home_.rank(), what,
                      patience_.count(), name_team(*op.team_), to_string(parts[0].lane),
                      library_chose_tag ? "" : fmt::format(", tag {}", op.tag_), fmt::join(waits, ", and for "),
-                     describe_lookalikes(parts[0]));
+                     describe_lookalikes(parts[0]), op.call_ != nullptr ? roll_->findings(name_of(parts[0])) : "");
 }
 
 // For a collective: the same call under another envelope. For a send: its peer may be sending first too.
@@ -141,9 +166,8 @@ std::string stall_reporter::describe_lookalikes(const sighting& stalled) const {
   for (const auto& [where, ranks] : senders) {
     if (++named > lookalikes_named) break;
     const auto& [elsewhere, space, lane, tag] = where;
-    text += fmt::format(" Unmatched here: {} from {} on {}the {} lane, tag {}.",
-                        op.call_ != nullptr ? "the same call" : "a message", name_ranks({ranks.begin(), ranks.end()}),
-                        elsewhere ? fmt::format("team {}, ", key_of(space)) : "", to_string(lane), tag);
+    text += fmt::format(" Unmatched here: {} from {} on {}.", op.call_ != nullptr ? "the same call" : "a message",
+                        name_ranks(ranks), name_place({space, tag, static_cast<std::uint64_t>(lane)}, op.space()));
   }
   return text;
 }

@@ -5,6 +5,7 @@
 #include <colane/sched/loop_watch.hpp>
 
 #include <chrono>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,12 +14,16 @@ namespace colane::core {
 class addressed_operation;
 class endpoint;
 class lane_end;
+class roll_call;
+struct attendance;
+struct call_name;
 
 /// Logs a rank's sends and collectives that have been pending for long, and tasks that hold its core. Operations pay
 /// nothing for it: each counts the sweeps that found it.
 class stall_reporter final : private detail::watchdog {
  public:
-  stall_reporter(endpoint& home, const options& settings) noexcept;
+  /// `holds_all` says of a collective that no member can leave it before all have arrived.
+  stall_reporter(endpoint& home, const options& settings, bool (*holds_all)(const signature&));
   stall_reporter(const stall_reporter&) = delete;
   stall_reporter& operator=(const stall_reporter&) = delete;
   ~stall_reporter();
@@ -38,12 +43,17 @@ class stall_reporter final : private detail::watchdog {
 
   [[nodiscard]] sightings look_around() const;
   static void look_at(lane_end& lane, sightings& found);
+  static call_name name_of(const sighting& part);
+  void call_the_roll(const sightings& found);
+  [[nodiscard]] attendance attendance_in(const call_name& asked) const;
   /// `parts` are of one collective, or are sends with one envelope.
   [[nodiscard]] std::string describe(const sightings& parts) const;
   [[nodiscard]] std::string describe_lookalikes(const sighting& stalled) const;
 
   endpoint& home_;
   std::chrono::seconds patience_;
+  bool (*holds_all_)(const signature&);
+  std::unique_ptr<roll_call> roll_;
 };
 
 }  // namespace colane::core

@@ -40,8 +40,8 @@ TEST_CASE("a collective that waits for a minute says once for whom") {
   }
   CHECK(occurrences(log, "\n") == 2);
   CHECK_THAT(log, Contains("rank 0: allreduce of 1 int32 with sum [tree") && Contains("rank 1: allreduce"));
-  CHECK_THAT(log,
-             Contains("for 60 s on the world team, normal lane, tag 7. It waits for a message from ranks 2, 3.\n"));
+  CHECK_THAT(log, Contains("for 60 s on the world team, normal lane, tag 7. It waits for a message from ranks 2, 3. "
+                           "Not arrived: ranks 2, 3.\n"));
 }
 
 TEST_CASE("the report points to the same collective on another lane, tag or team, and the deadlock is still found") {
@@ -59,6 +59,76 @@ TEST_CASE("the report points to the same collective on another lane, tag or team
                            "Unmatched here: the same call from rank 1 on " +
                            places[slip]));
   CHECK_THAT(log, Contains("deadlock"));
+}
+
+/// 32 ranks on 4 hosts with two sockets each, in trees of four levels. Rank 31 is a leaf at the bottom.
+sim::setup deep_job(std::uint64_t seed) {
+  sim::setup job{.seed = seed, .settings = {.socket_leaders_from = 2, .host_radix = 2}};
+  for (int rank = 0; rank < 32; ++rank) job.places.push_back({.host = rank / 8, .socket = rank % 8 / 4, .core = rank});
+  return job;
+}
+
+TEST_CASE("every report names the one late leaf, whatever the algorithm, and if it computes too") {
+  const char* const algorithm = GENERATE("tree", "knomial", "ring");
+  const bool computes = GENERATE(false, true);
+  const std::string log = log_of(deep_job(computes ? 1 : 2), [&](team world) -> task<> {
+    force(world, coll::collective::allreduce, algorithm);
+    if (world.rank() == 31 && computes) sim::compute(100s);
+    if (world.rank() == 31) co_await sleep_until(sim::time_point(100s));
+    std::vector<int> data(64);
+    co_await world.allreduce(data, sum);
+  });
+  CHECK(occurrences(log, "\n") == 31);
+  CHECK(occurrences(log, computes ? ". Silent, so computing or stopped: rank 31.\n" : ". Not arrived: rank 31.\n") ==
+        31);
+}
+
+TEST_CASE("late ranks that nobody waits for yet are named too, and those that came a moment ago are not") {
+  sim::cluster::program main = [](team world) -> task<> {
+    force(world, coll::collective::barrier, "tree");
+    const int rank = world.rank();
+    if (rank == 0 || rank == 28 || rank == 31) co_await sleep_for(100s);
+    if (rank == 30) sim::compute(100s);
+    if (rank == 5) co_await sleep_for(50s);
+    co_await world.barrier();
+  };
+  const std::string log = log_of(deep_job(3), main);
+  // Rank 5 and its parent have waited only since 50 s.
+  CHECK(occurrences(log, "\n") == 26);
+  CHECK(occurrences(log, ". Not arrived: ranks 0, 28, 31. Silent, so computing or stopped: rank 30.\n") == 26);
+}
+
+TEST_CASE("every report says that a deep leaf is on the other lane") {
+  const std::string log = log_of(deep_job(4), [](team world) -> task<> {
+    force(world, coll::collective::barrier, "tree");
+    co_await world.barrier({.priority = world.rank() == 31 ? priority::high : priority::normal});
+  });
+  CHECK(occurrences(log, "Not arrived: rank 31. In the same call on the high lane, tag 0: rank 31.\n") == 31);
+}
+
+TEST_CASE("ranks that are through with a reduce are not called late") {
+  const std::string log = log_of(deep_job(5), [](team world) -> task<> {
+    force(world, coll::collective::reduce, "tree");
+    if (world.rank() == 31) co_await sleep_for(100s);
+    int one = 1;
+    co_await world.reduce(one, sum, 0);
+    co_await world.barrier();
+  });
+  const std::size_t begin = log.find("rank 0: reduce");
+  REQUIRE(begin != std::string::npos);
+  CHECK_THAT(log.substr(begin, log.find('\n', begin) - begin),
+             Contains("Not arrived: rank 31. Not arrived, or already through: ranks 1, 2,"));
+}
+
+TEST_CASE("a stall costs about one notice for each rank, however long, and a shorter wait none") {
+  const auto lateness = GENERATE(50s, 1000s);
+  sim::cluster job(deep_job(6));
+  const captured_errors errors;
+  job.run([&](team world) -> task<> {
+    if (world.rank() == 31) co_await sleep_for(lateness);
+    co_await world.barrier();
+  });
+  CHECK(job.notices() == (lateness < 55s ? 0U : 1U + 31U + 1U));
 }
 
 TEST_CASE("sends that wait for each other's receives are reported, and a plain receive is not") {

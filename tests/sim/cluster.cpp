@@ -199,6 +199,12 @@ bool cluster::killed(int rank) const { return node_of(rank).state == node::fate:
 
 const traffic& cluster::sent_by(int rank) const { return node_of(rank).wires.sent(); }
 
+std::uint64_t cluster::notices() const {
+  std::uint64_t count = 0;
+  for (const connector* each : connectors_) count += each->announcements();
+  return count;
+}
+
 void cluster::run(const program& main) {
   try_run(main);
   if (!failed_.empty()) throw failure(report("an error was not caught"));

@@ -83,6 +83,8 @@ class cluster {
   /// Whether a partition lies between two ranks.
   [[nodiscard]] bool parted(int one, int other) const;
   [[nodiscard]] const traffic& sent_by(int rank) const;
+  /// How often the ranks have called `connector::announce`.
+  [[nodiscard]] std::uint64_t notices() const;
 
  private:
   class node;

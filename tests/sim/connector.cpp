@@ -88,6 +88,7 @@ bool connector::linked_with(int peer) const {
 
 void connector::announce(std::span<const int> peers, detail::const_bytes notice) {
   if (core_ == nullptr) return;
+  ++announcements_;
   for (const int peer : peers) {
     if (peer == rank_) continue;
     tell(peer, [from = rank_, copy = std::vector(notice.begin(), notice.end())](connector& hearer) {

@@ -35,6 +35,8 @@ class connector final : public links::connector {
   /// Destroys the link pairs that the core never got.
   void drop_unjoined() { handshakes_.clear(); }
 
+  [[nodiscard]] std::uint64_t announcements() const { return announcements_; }
+
   void connect(int peer) override;
   void announce(std::span<const int> peers, detail::const_bytes notice) override;
   [[nodiscard]] link_info describe(int peer) const override;
@@ -67,6 +69,7 @@ class connector final : public links::connector {
   links::connector_listener* core_ = nullptr;
   nanoseconds distance_;
   time_point last_sent_;
+  std::uint64_t announcements_ = 0;
   std::map<int, handshake> handshakes_;
   std::deque<std::function<void(connector&)>> heard_;
   detail::member_step<connector, &connector::hear_next> hearing_{*this};
