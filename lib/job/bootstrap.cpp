@@ -11,7 +11,7 @@ namespace {
 class solitary final : public bootstrap {
  public:
   solitary() noexcept : bootstrap(0, 1) {}
-  std::vector<blob> allgather(const blob& mine) override { return {mine}; }
+  blob pool(const blob& mine, condenser condense) override { return condense({mine}); }
   [[nodiscard]] bool is_private() const noexcept override { return true; }
 };
 
@@ -21,14 +21,14 @@ class through_caller final : public bootstrap {
   explicit through_caller(const options& settings)
       : bootstrap(settings.rank, settings.size), gather_(settings.allgather) {}
 
-  std::vector<blob> allgather(const blob& mine) override {
+  blob pool(const blob& mine, condenser condense) override {
     const auto length = [](const blob& part) { return reader(part).next<std::uint32_t>(); };
     blob padded = encode(mine);
     const std::vector<blob> lengths = gather_evenly(encode(length(padded)));
     padded.resize(sizeof(std::uint32_t) + length(std::ranges::max(lengths, {}, length)));
     std::vector<blob> parts = gather_evenly(padded);
     for (blob& part : parts) part = reader(part).next<blob>();
-    return parts;
+    return condense(parts);
   }
 
   [[nodiscard]] bool is_private() const noexcept override { return true; }

@@ -9,6 +9,9 @@
 
 namespace colane::job {
 
+/// Gives the same in every process.
+using condenser = blob (*)(const std::vector<blob>& parts);
+
 /// How a process learns its place in the job and everybody's first bytes. It is used on one thread, for a few rounds at
 /// the start, and then destroyed. A program may start several jobs, one after the other.
 class bootstrap {
@@ -20,13 +23,18 @@ class bootstrap {
   [[nodiscard]] int rank() const noexcept { return rank_; }
   [[nodiscard]] int size() const noexcept { return size_; }
 
-  /// What every process gave, in order; the sizes may differ. Throws an `error`, naming who is missing if it can tell.
-  virtual std::vector<blob> allgather(const blob& mine) = 0;
+  /// One round: gives every process what `condense` makes of all parts, in order. Where it can, only process 0 sees
+  /// those. Throws an `error`, naming who is missing if it can tell.
+  virtual blob pool(const blob& mine, condenser condense) = 0;
   /// Whether only the job can read what is gathered, so that a fresh key may travel that way. Otherwise the key is the
   /// `configured_key`.
   [[nodiscard]] virtual bool is_private() const noexcept = 0;
   /// After a round: a numeric address of this host that is known to reach another, or nothing.
   [[nodiscard]] virtual std::string proven_host() const { return {}; }
+
+ protected:
+  /// For a launcher's store: whether each process had better read a few parts than wait again, for process 0's result.
+  [[nodiscard]] bool all_read_all() const noexcept { return size_ <= 8; }
 
  private:
   int rank_;

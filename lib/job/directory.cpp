@@ -16,7 +16,7 @@ std::unique_ptr<dialler> directory::dial(int index, std::function<void(dialled)>
 std::vector<address> directory::candidates_of(int index, medium over) const {
   const member& them = who_.at(index);
   if (them.host != who_.us().host) {
-    std::vector<std::string> hosts = them.hosts;
+    std::vector<std::string> hosts = who_.address_lists.at(static_cast<std::size_t>(them.addresses));
     if (const auto known = worked_.find(them.host); known != worked_.end()) prefer(hosts, known->second);
     return foreign_addresses(hosts, them.port);
   }

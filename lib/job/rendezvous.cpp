@@ -1,4 +1,4 @@
-// Process 0 takes a connection from every other, and answers each round with everybody's bytes or with an error.
+// Process 0 takes a connection from every other, and answers each round with the condensed parts or with an error.
 #include <colane/job/acceptor.hpp>
 #include <colane/job/bootstrap.hpp>
 #include <colane/job/dialler.hpp>
@@ -70,9 +70,10 @@ class host final : public rendezvous {
     door_->add(place_.open());
   }
 
-  std::vector<blob> allgather(const blob& mine) override {
+  blob pool(const blob& mine, condenser condense) override {
     guests_[0].part = mine;
-    while (!failure_ && !missing().empty()) look_and_wait();
+    const auto has_spoken = [](const guest& each) { return each.part.has_value(); };
+    while (!failure_ && !std::ranges::all_of(guests_, has_spoken)) look_and_wait();
     if (failure_) {
       tell_all(encode_failure(*failure_));
       throw error(*failure_);
@@ -83,8 +84,9 @@ class host final : public rendezvous {
     deadline_ = clock::now() + time_for_a_later_round;
     std::vector<blob> parts;
     for (guest& each : guests_) parts.push_back(*std::exchange(each.part, std::nullopt));
-    tell_all(encode(answer::gathered, parts));
-    return parts;
+    blob condensed = condense(parts);
+    tell_all(encode(answer::gathered, condensed));
+    return condensed;
   }
 
  private:
@@ -164,7 +166,7 @@ class visitor final : public rendezvous {
  public:
   using rendezvous::rendezvous;
 
-  std::vector<blob> allgather(const blob& mine) override {
+  blob pool(const blob& mine, condenser /*condense*/) override {
     if (!line_) arrive();
     std::optional<blob> reply;
     line_->send(mine);
@@ -181,7 +183,7 @@ class visitor final : public rendezvous {
     }
     deadline_ = clock::now() + time_for_a_later_round;
     reader from(*reply);
-    if (from.next<answer>() == answer::gathered) return from.next<std::vector<blob>>();
+    if (from.next<answer>() == answer::gathered) return from.next<blob>();
     const auto code = from.next<errc>();
     const auto peer = from.next<std::int32_t>();
     throw error(code, from.next<std::string>(), peer);

@@ -22,7 +22,7 @@ struct member {
   int ranks = 0;
   int host = 0;            ///< Hosts are numbered in the order of their first ranks.
   std::uint16_t port = 0;  ///< 0 if it has no TCP listener.
-  std::vector<std::string> hosts;
+  int addresses = 0;       ///< Its entry in `roster::address_lists`.
 };
 
 /// Who is in a job, and where. It is the same in every process, but for `self` and what follows it.
@@ -30,6 +30,8 @@ struct roster {
   token key{};
   token job{};
   std::vector<member> members;
+  /// Numeric, the best first. The processes of a host usually share one list.
+  std::vector<std::vector<std::string>> address_lists;
   coll::shared_places places;
   std::shared_ptr<const coll::tuning> rules;
 

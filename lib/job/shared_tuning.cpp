@@ -38,23 +38,31 @@ blob shared_tuning::summary() const {
   return encode(digest(std::string(reinterpret_cast<const char*>(rules.data()), rules.size())), cpu.vendor, cpu.model);
 }
 
-std::shared_ptr<const coll::tuning> shared_tuning::agree(bootstrap& way_in, const std::vector<blob>& summaries) const {
+// The first process with other rules than process 0, or 0; and then the summary of process 0.
+blob shared_tuning::condense(const std::vector<blob>& summaries) {
+  const auto wanted = reader(summaries.front()).next<token>();
+  const auto odd =
+      std::ranges::find_if(summaries, [&](const blob& one) { return reader(one).next<token>() != wanted; });
+  return encode(static_cast<std::int32_t>(odd != summaries.end() ? odd - summaries.begin() : 0), summaries.front());
+}
+
+std::shared_ptr<const coll::tuning> shared_tuning::agree(bootstrap& way_in, const blob& condensed) const {
   const bool leads = way_in.rank() == 0;
   if (const std::string ignored = own_->ignored(); leads && !ignored.empty()) detail::log(ignored);
 
-  reader first(summaries.front());
-  const auto wanted = first.next<token>();
-  const auto odd =
-      std::ranges::find_if(summaries, [&](const blob& one) { return reader(one).next<token>() != wanted; });
+  std::int32_t odd = 0;
+  blob leading;
+  reader{condensed}(odd, leading);
   coll::tuning_source source = own_->source();
-  if (odd != summaries.end()) {
+  if (odd != 0) {
     if (leads) {
-      detail::log(fmt::format("process {} has other tuning rules than process 0; all follow those of process 0",
-                              odd - summaries.begin()));
+      detail::log(fmt::format("process {} has other tuning rules than process 0; all follow those of process 0", odd));
     }
-    source = decode_rules(way_in.allgather(encode_rules(leads ? source : coll::tuning_source{})).front());
+    const auto of_process_0 = [](const std::vector<blob>& parts) { return parts.front(); };
+    source = decode_rules(way_in.pool(encode_rules(leads ? source : coll::tuning_source{}), of_process_0));
   }
-  first(source.cpu.vendor, source.cpu.model);
+  token rules{};
+  reader{leading}(rules, source.cpu.vendor, source.cpu.model);
   return std::make_shared<const coll::tuning>(std::move(source));
 }
 

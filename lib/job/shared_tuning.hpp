@@ -18,8 +18,10 @@ class shared_tuning {
 
   /// What to tell the others at the start. Its size does not depend on the file.
   [[nodiscard]] blob summary() const;
-  /// Takes every process's summary. Only if the rules differ does it need a round, in which process 0 alone sends.
-  std::shared_ptr<const coll::tuning> agree(bootstrap& way_in, const std::vector<blob>& summaries) const;
+  /// Makes one of every process's summary.
+  static blob condense(const std::vector<blob>& summaries);
+  /// Takes that one. Only if the rules differ does it need a round, in which process 0 alone sends.
+  std::shared_ptr<const coll::tuning> agree(bootstrap& way_in, const blob& condensed) const;
 
  private:
   std::shared_ptr<const coll::tuning> own_;

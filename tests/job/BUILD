@@ -18,6 +18,7 @@ colane_test(
         "//lib:colane",
         "//lib/sched",
         "//tests/support:process_state",
+        "//tests/support:system_calls",
     ],
 )
 
@@ -36,6 +37,12 @@ colane_test(
 colane_test(
     name = "protocol_test",
     srcs = ["protocol_test.cpp"],
+    deps = ["//lib/job:internal"],
+)
+
+colane_test(
+    name = "census_test",
+    srcs = ["census_test.cpp"],
     deps = ["//lib/job:internal"],
 )
 

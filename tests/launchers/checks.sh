@@ -65,4 +65,7 @@ check_launcher() {
 # check_long_values COMMAND...: so many ranks that their places need more than one value of PMI.
 check_long_values() { succeeds 0 'failed' "$@" -n 2 env COLANE_RANKS=48 "$scenario" chain; }
 
+# check_nine COMMAND...: a command that starts nine processes, so many that only process 0 reads their parts.
+check_nine() { succeeds 27 'rank [0-8] of 9:' "$@" "$scenario" links thrice; }
+
 key_came_from_the_launcher() { [[ ! -e $XDG_CONFIG_HOME ]] || fail "a key file was made"; }

@@ -6,6 +6,7 @@ with_mpi mpich
 
 check_launcher PMI_RANK "${mpiexec[@]}" -n 3
 check_long_values "${mpiexec[@]}"
+check_nine "${mpiexec[@]}" -n 9
 # A proxy for each process, as on three hosts.
 check_launcher PMI_RANK "$LAUNCHERS/mpich/bin/mpiexec" -launcher fork -hosts 127.0.0.1,127.0.0.2,127.0.0.3 \
   -localhost 127.0.0.1 -n 3

@@ -5,6 +5,7 @@ source tests/launchers/checks.sh
 with_mpi openmpi
 
 check_launcher PMIX_RANK "${mpirun[@]}" -n 3
+check_nine "${mpirun[@]}" -n 9
 succeeds 4 'rank [01] of 2:' "${mpirun[@]}" -n 2 "${steps[@]}" init run finalize run
 succeeds 4 'rank [01] of 2:' "${mpirun[@]}" -n 2 "${steps[@]}" run init run finalize
 

@@ -7,6 +7,7 @@ source tests/launchers/isolate.sh
 torchrun=("$LAUNCHERS/torch/bin/torchrun" --no-python)
 
 check_launcher RANK "${torchrun[@]}" --nproc-per-node=3
+check_nine "${torchrun[@]}" --nproc-per-node=9
 [[ -e $XDG_CONFIG_HOME/colane/key ]] || fail "the key did not come from the user's file"
 succeeds 2 'rank [01] of 2:' "${torchrun[@]}" --standalone --nproc-per-node=2 "$scenario" links
 succeeds 2 'rank [01] of 2:' env TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 \

@@ -23,7 +23,9 @@ task<> sum_ranks(team world, int& total) {
 /// Process 1 of 2, for which any further round is a failure.
 struct no_rounds final : job::bootstrap {
   no_rounds() : bootstrap(1, 2) {}
-  std::vector<job::blob> allgather(const job::blob& /*mine*/) override { throw std::logic_error("a further round"); }
+  job::blob pool(const job::blob& /*mine*/, job::condenser /*condense*/) override {
+    throw std::logic_error("a further round");
+  }
   [[nodiscard]] bool is_private() const noexcept override { return true; }
 };
 
@@ -107,7 +109,7 @@ TEST_CASE("with equal rules none are sent, and process 0's processor counts") {
   const job::blob on_grace =
       job::encode(job::reader(summary).next<job::token>(), std::string("nvidia"), std::string("grace"));
   no_rounds way_in;
-  const auto agreed = ours.agree(way_in, {on_grace, ours.summary()});
+  const auto agreed = ours.agree(way_in, job::shared_tuning::condense({on_grace, ours.summary()}));
   CHECK(agreed->source().cpu == coll::processor{"nvidia", "grace"});
   CHECK(agreed->clauses_for(regular_places(2, 2, 1)).size() == 1);
   CHECK(std::ranges::count(agreed->source().entries, "secret", &detail::config_entry::value) == 0);

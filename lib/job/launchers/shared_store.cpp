@@ -10,7 +10,9 @@ class shared_store::entrance final : public bootstrap {
     if (store_.owes_goodbye()) store_.close();
   }
 
-  std::vector<blob> allgather(const blob& mine) override { return store_.allgather(mine, patience_); }
+  blob pool(const blob& mine, condenser condense) override {
+    return store_.pool(mine, condense, all_read_all(), patience_);
+  }
   [[nodiscard]] bool is_private() const noexcept override { return true; }
 
  private:
@@ -26,17 +28,26 @@ std::unique_ptr<bootstrap> shared_store::enter(const options& settings) {
   return std::make_unique<entrance>(*this, settings);
 }
 
-std::vector<blob> shared_store::allgather(const blob& mine, std::chrono::seconds patience) {
+blob shared_store::pool(const blob& mine, condenser condense, bool by_all, std::chrono::seconds patience) {
   const std::scoped_lock lock(mutex_);
   broken_ = true;
   const std::string key = "colane-" + std::to_string(rounds_++);
   put(key, mine);
   if (!fence(start_clock::now() + patience)) throw never_arrived(absentees(key), size_, name_);
-  std::vector<blob> parts;
-  parts.reserve(static_cast<std::size_t>(size_));
-  for (int rank = 0; rank < size_; ++rank) parts.push_back(rank == rank_ ? mine : get(key, rank));
+  blob condensed;
+  if (by_all || rank_ == 0) {
+    std::vector<blob> parts;
+    parts.reserve(static_cast<std::size_t>(size_));
+    for (int rank = 0; rank < size_; ++rank) parts.push_back(rank == rank_ ? mine : get(key, rank));
+    condensed = condense(parts);
+  }
+  if (!by_all) {
+    if (rank_ == 0) put(key + "-all", condensed);
+    if (!fence(start_clock::now() + patience)) throw never_arrived({}, size_, name_);
+    if (rank_ != 0) condensed = get(key + "-all", 0);
+  }
   broken_ = false;
-  return parts;
+  return condensed;
 }
 
 }  // namespace colane::job

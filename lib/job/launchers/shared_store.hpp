@@ -40,7 +40,8 @@ class shared_store {
   /// Who has not put that key, after a fence that did not end.
   virtual std::vector<int> absentees(const std::string& key) = 0;
 
-  std::vector<blob> allgather(const blob& mine, std::chrono::seconds patience);
+  /// With `by_all`, every process condenses the parts for itself.
+  blob pool(const blob& mine, condenser condense, bool by_all, std::chrono::seconds patience);
 
   std::string name_;
   pid_t process_ = ::getpid();

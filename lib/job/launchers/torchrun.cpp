@@ -74,12 +74,16 @@ class through_torchrun final : public bootstrap {
         key_(configured_key(settings)),
         patience_(*settings.startup_timeout_s) {}
 
-  std::vector<blob> allgather(const blob& mine) override {
+  blob pool(const blob& mine, condenser condense) override {
     const std::string folder = meet(mine);
+    const std::string result = folder + "/all";
+    if (!all_read_all() && rank() != 0) return await_result(folder, result);
     std::vector<blob> parts;
     parts.reserve(static_cast<std::size_t>(size()));
-    for (int rank = 0; rank < size(); ++rank) parts.push_back(read(folder, rank));
-    return parts;
+    for (int rank = 0; rank < size(); ++rank) parts.push_back(read(entry(folder, rank), rank));
+    blob condensed = condense(parts);
+    if (!all_read_all()) write(result, condensed);
+    return condensed;
   }
 
   [[nodiscard]] bool is_private() const noexcept override { return false; }
@@ -99,7 +103,8 @@ class through_torchrun final : public bootstrap {
       if (!joined.empty() && store_.add(joined, 0) >= size()) return joined;
       if (newest != joined && !store_.has(entry(newest, rank()))) {
         joined = newest;
-        write(joined, mine);
+        write(entry(joined, rank()), mine);
+        store_.add(joined, 1);
         continue;
       }
       if (start_clock::now() >= deadline) throw never_arrived(absentees(joined), size(), torch_name);
@@ -107,15 +112,23 @@ class through_torchrun final : public bootstrap {
     }
   }
 
-  void write(const std::string& folder, const blob& mine) {
-    const std::string name = entry(folder, rank());
-    const blob value = encode(sign(key_, encode(name, mine)), mine);
-    store_.set(name, {reinterpret_cast<const char*>(value.data()), value.size()});
-    store_.add(folder, 1);
+  blob await_result(const std::string& folder, const std::string& name) {
+    using namespace std::chrono_literals;
+    read(entry(folder, 0), 0);  // with another key, no result would come
+    const auto deadline = start_clock::now() + patience_;
+    for (auto pause = 1ms; !store_.has(name); pause = std::min(2 * pause, 100ms)) {
+      if (start_clock::now() >= deadline) throw error(errc::timed_out, "rank 0 stopped answering at " + torch_name, 0);
+      std::this_thread::sleep_for(pause);
+    }
+    return read(name, 0);
   }
 
-  blob read(const std::string& folder, int from) {
-    const std::string name = entry(folder, from);
+  void write(const std::string& name, const blob& mine) {
+    const blob value = encode(sign(key_, encode(name, mine)), mine);
+    store_.set(name, {reinterpret_cast<const char*>(value.data()), value.size()});
+  }
+
+  blob read(const std::string& name, int from) {
     const std::string value = store_.get(name);
     token proof{};
     blob part;

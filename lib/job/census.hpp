@@ -1,0 +1,42 @@
+// What processes tell each other at the start. Each gives a part, and gets all parts condensed to an entry for each
+// host and a few bytes for each process.
+#pragma once
+
+#include <colane/job/roster.hpp>
+#include <colane/sched/topology.hpp>
+
+#include <string>
+#include <vector>
+
+namespace colane::job {
+
+/// A process's part of the first round.
+struct card {
+  token host{};
+  token cpu_set{};  ///< Equal for processes that compete for the same cores.
+  token job{};      ///< Random; process 0's counts.
+  token key{};      ///< Likewise, and blank unless the bootstrap is private.
+  std::int32_t ranks = 0;
+};
+
+/// All processes must have the same `shared_settings`.
+blob write_card(const card& own, const std::string& shared_settings);
+blob condense_cards(const std::vector<blob>& parts);
+/// Fills in the job, the key and the members, and gives a number for each member's CPU set. Throws `mismatch` if two
+/// processes cannot work together, and `limit_exceeded` for too many ranks.
+std::vector<int> enrol(roster& who, const blob& condensed);
+
+/// A process's part of the second round.
+struct whereabouts {
+  std::uint16_t port = 0;
+  std::vector<std::string> addresses;
+  std::vector<detail::cpu_place> seats;
+  blob tuning;  ///< A `shared_tuning::summary`.
+};
+
+blob write_whereabouts(const whereabouts& own);
+blob condense_whereabouts(const std::vector<blob>& parts);
+/// Fills in the ports, addresses and places, and gives the tuning's condensed summaries.
+blob locate(roster& who, const blob& condensed);
+
+}  // namespace colane::job

@@ -1,0 +1,127 @@
+// The two rounds of start-up, for jobs larger than this machine could start.
+#include <colane/job/census.hpp>
+#include <colane/job/shared_tuning.hpp>
+
+#include <catch2/catch.hpp>
+
+#include <iostream>
+#include <random>
+
+namespace colane::job {
+namespace {
+
+struct invented_process {
+  card first;
+  whereabouts second;
+  int host;
+};
+
+enum class placement : std::uint8_t { blocks, round_robin, shuffled };
+
+/// Hosts have two sockets and two addresses. A shuffled job is not pinned either, and has up to three ranks a process.
+std::vector<invented_process> invent_job(int size, int hosts, placement how) {
+  std::mt19937 random(static_cast<unsigned>(size));  // NOLINT(*-msc*)
+  const auto below = [&](int bound) { return static_cast<int>(random() % static_cast<unsigned>(bound)); };
+  const int per_host = size / hosts;
+  const blob tuning = shared_tuning(options{}).summary();
+  std::vector<invented_process> job;
+  for (int index = 0; index < size; ++index) {
+    const bool shuffled = how == placement::shuffled;
+    const bool blocks = how == placement::blocks;
+    const int host = shuffled && index >= hosts ? below(hosts) : blocks ? index / per_host : index % hosts;
+    const std::string name = std::to_string(host);
+    invented_process added{
+        {digest(name), digest("cores of " + name), random_token(), random_token(), shuffled ? 1 + below(3) : 1},
+        {static_cast<std::uint16_t>(32768 + below(28000)), {"192.0.2." + name, "2001:db8::" + name}, {}, tuning},
+        host};
+    for (int rank = 0; rank < added.first.ranks; ++rank) {
+      const int core = shuffled ? below(per_host + 1) - 1 : blocks ? index % per_host : index / hosts;
+      added.second.seats.push_back({.socket = core < 0 ? -1 : core * 2 / per_host, .core = core});
+    }
+    job.push_back(added);
+  }
+  return job;
+}
+
+struct start_up {
+  roster who;
+  std::vector<int> cpu_sets;
+  std::size_t sent = 0;  ///< By one process, as the next.
+  std::size_t received = 0;
+};
+
+start_up meet(const std::vector<invented_process>& job) {
+  std::vector<blob> cards;
+  std::vector<blob> places;
+  for (const invented_process& each : job) {
+    cards.push_back(write_card(each.first, "COLANE_HOST_RADIX=8 COLANE_SOCKET_LEADERS_FROM=16"));
+    places.push_back(write_whereabouts(each.second));
+  }
+  const blob first = condense_cards(cards);
+  const blob second = condense_whereabouts(places);
+  start_up met{.sent = cards.back().size() + places.back().size(), .received = first.size() + second.size()};
+  met.cpu_sets = enrol(met.who, first);
+  locate(met.who, second);
+  return met;
+}
+
+std::size_t bytes_kept(const roster& who) {
+  std::size_t bytes = who.members.capacity() * sizeof(member) + who.places->capacity() * sizeof(coll::place);
+  for (const auto& list : who.address_lists) {
+    bytes += sizeof(std::vector<std::string>) + list.capacity() * sizeof(std::string);
+    for (const std::string& text : list) bytes += text.size();
+  }
+  return bytes;
+}
+
+TEST_CASE("condensing loses nothing, however the processes are placed") {
+  const placement how = GENERATE(placement::blocks, placement::round_robin, placement::shuffled);
+  const auto [size, hosts] = GENERATE(std::pair(1, 1), std::pair(6, 3), std::pair(600, 2), std::pair(600, 200));
+  const std::vector<invented_process> job = invent_job(size, hosts, how);
+  const start_up met = meet(job);
+  CHECK((met.who.job == job[0].first.job && met.who.key == job[0].first.key));
+  REQUIRE(met.who.members.size() == job.size());
+  std::vector<coll::place> places;
+  for (int index = 0; index < size; ++index) {
+    const invented_process& given = job[index];
+    const member& known = met.who.at(index);
+    REQUIRE((known.first_rank == std::ssize(places) && known.ranks == given.first.ranks));
+    REQUIRE((known.host == given.host && met.cpu_sets[index] == given.host && known.port == given.second.port));
+    REQUIRE(met.who.address_lists.at(known.addresses) == given.second.addresses);
+    for (const detail::cpu_place& seat : given.second.seats) places.push_back({given.host, seat.socket, seat.core});
+  }
+  CHECK(*met.who.places == places);
+}
+
+TEST_CASE("processes that differ in a shared setting or in version are named") {
+  roster who;
+  const blob usual = write_card({}, "A=1");
+  CHECK_THROWS_WITH(enrol(who, condense_cards({usual, usual, write_card({}, "A=2")})),
+                    Catch::Contains("process 2 has A=2, but process 0 has A=1"));
+  CHECK_THROWS_WITH(enrol(who, condense_cards({usual, encode(std::uint32_t{999})})),
+                    Catch::Contains("process 1 has protocol version 999"));
+}
+
+TEST_CASE("a job may have 1,048,576 ranks, and no more") {
+  std::vector<blob> cards(256, write_card({.ranks = 4096}, ""));
+  roster who;
+  CHECK(enrol(who, condense_cards(cards)).size() == 256);
+  cards.push_back(write_card({.ranks = 1}, ""));
+  CHECK_THROWS_WITH(enrol(who, condense_cards(cards)),
+                    Catch::Contains("1048577 ranks") && Catch::Contains("limit_exceeded"));
+}
+
+TEST_CASE("a process receives an entry for each host and a few bytes for each process", "[scale]") {
+  for (const auto& [size, hosts] : {std::pair(64, 8), std::pair(512, 16), std::pair(4096, 64)}) {
+    const start_up met = meet(invent_job(size, hosts, placement::blocks));
+    const start_up worst = meet(invent_job(size, hosts, placement::shuffled));
+    std::cout << size << " processes on " << hosts << " hosts: each sends " << met.sent << " bytes, receives "
+              << met.received << " (" << worst.received << " if shuffled), and keeps " << bytes_kept(met.who) << '\n';
+    CHECK(met.received <= 200U + 64U * hosts + 2U * size);
+    CHECK(worst.received <= 200U + 64U * hosts + 20U * size);
+    CHECK(bytes_kept(met.who) <= 128U * hosts + 32U * size);
+  }
+}
+
+}  // namespace
+}  // namespace colane::job
