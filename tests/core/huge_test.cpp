@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <string>
 
 namespace colane {
 namespace {
@@ -18,6 +19,8 @@ TEST_CASE("a message over 4 GiB arrives whole") {
   const std::span source(memory.get(), count);
   for (std::size_t i = 0; i < count; i += 1'000'003) source[i] = ~i;
   source.back() = 1;
+  const std::string transport = GENERATE("shm", "tcp");
+  CAPTURE(transport);
   bool whole = false;
   const auto main = [&](team world) -> task<> {
     if (world.rank() == 1) {
@@ -27,7 +30,7 @@ TEST_CASE("a message over 4 GiB arrives whole") {
     const message got = co_await world.recv_message(1);
     whole = got.bytes == source.size_bytes() && std::memcmp(got.data(), source.data(), got.bytes) == 0;
   };
-  REQUIRE(run({.ranks = 2}, main) == 0);
+  REQUIRE(run({.ranks = 2, .transports = transport}, main) == 0);
   CHECK(whole);
 }
 

@@ -2,9 +2,11 @@
 #include <colane/sched/topology.hpp>
 
 #include "tests/support/child.hpp"
+#include "tests/support/system_calls.hpp"
 
 #include <catch2/catch.hpp>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <barrier>
@@ -255,6 +257,47 @@ TEST_CASE("ranks with no transport in common are both refused, with what was tri
     CHECK(failure.value() == errc::refused);
     CHECK_THAT(failure->what(), Contains("not shm") && Contains("not verbs") && Contains("not tcp"));
   }
+}
+
+TEST_CASE("where shared memory does not work, ranks of one host take TCP and say why") {
+  std::vector<colane::link_info> links(2);
+  std::vector<int> totals{1, 2};
+  with_own_threads(2, [&](colane::options settings) {
+    const int rank = settings.rank;
+    if (rank == 1) colane::testing::filter_system_call(SYS_memfd_create, SECCOMP_RET_ERRNO | EPERM);
+    settings.transports = "shm,tcp";
+    colane::runtime self(settings);
+    self.block_on(self.world().allreduce(totals[rank], colane::sum));
+    links[rank] = self.world().link_info(1 - rank);
+  });
+  CHECK(totals == std::vector{3, 3});
+  for (const colane::link_info& link : links) {
+    CHECK(link.transport == "tcp");
+    CHECK_THAT(link.why, Contains("not shm") && Contains("Operation not permitted"));
+  }
+}
+
+TEST_CASE("a buffer that is larger than the machine is limit_exceeded, and the next one works") {
+  const std::size_t size = GENERATE(std::size_t{1} << 50, SIZE_MAX / 2);
+  CHECK_THROWS_WITH(colane::buffer<int>(size), Contains("limit_exceeded"));
+  CHECK(colane::buffer<int>(1000)[999] == 0);
+}
+
+TEST_CASE("a roll call between processes finds the one that computes") {
+  const std::string finding = "Silent, so computing or stopped: rank 3.";
+  std::string log;
+  // On a busy machine others may be silent too.
+  for (int attempt = 0; attempt < 20 && log.find(finding) == std::string::npos; ++attempt) {
+    const captured_errors errors;
+    with_own_threads(4, [](colane::options settings) {
+      settings.stall_report_s = 1;
+      colane::runtime self(settings);
+      if (settings.rank == 3) std::this_thread::sleep_for(1500ms);
+      self.block_on(self.world().barrier());
+    });
+    log = errors.text();
+  }
+  CHECK_THAT(log, Contains(finding));
 }
 
 TEST_CASE("processes that disagree on the shape of the tree do not start") {
