@@ -3,13 +3,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace colane::detail {
 namespace {
 
-// The mean distance between samples grows to this, so that a quiet lane has figures early and a busy one pays little.
-constexpr std::uint32_t longest_stride = 1024;
-constexpr std::uint32_t stride_growth = 4;
+using namespace std::chrono_literals;
+
+// The mean number of steps between samples follows the load, so that a quiet lane has figures and a busy one pays
+// little.
+constexpr std::chrono::duration<double> wanted_gap = 10ms;
+constexpr double longest_stride = 1024;
+constexpr double fastest_growth = 32;
 constexpr std::size_t buckets_per_octave = 8;
 
 std::size_t bucket_of_delay(std::uint64_t nanoseconds) {
@@ -25,14 +30,17 @@ std::chrono::nanoseconds longest_delay_in(std::size_t bucket) {
 }  // namespace
 
 [[gnu::noinline]] std::uint32_t dispatch_sampler::sample() noexcept {
+  const time_point now = sched_.now();
+  const std::chrono::duration<double> gap = samples_ + weight_ == 0 ? 0ns : now - queued_at_;
   // If the last sample is still queued, one of the two stands for both, chosen by their weights.
   weight_ += stride_;
   if (random_below(weight_) < stride_) {
     unlink();
     sched_.ready_[level_].push_back(*this);
-    queued_at_ = sched_.now();
+    queued_at_ = now;
   }
-  stride_ = std::min(stride_ + stride_growth, longest_stride);
+  const double growth = wanted_gap / std::max(gap, wanted_gap / fastest_growth);
+  stride_ = static_cast<std::uint32_t>(std::clamp(std::ceil(stride_ * growth), 1.0, longest_stride));
   return static_cast<std::uint32_t>(1 + random_below(2 * stride_ - 1));
 }
 
