@@ -18,7 +18,7 @@ def _colane_package_impl(ctx):
     files = ctx.files.files + headers + objects
     ctx.actions.run(
         outputs = [out],
-        inputs = [ctx.executable.tool, ctx.file._module] + files,
+        inputs = [ctx.executable.tool] + files,
         executable = ctx.file._script,
         arguments = [out.path, ctx.executable.tool.path, " ".join(flags)] + [file.path for file in files],
         mnemonic = "Package",
@@ -32,7 +32,6 @@ colane_package = rule(
         "files": attr.label_list(allow_files = True),
         "library": attr.label(mandatory = True, providers = [CcInfo]),
         "tool": attr.label(mandatory = True, executable = True, cfg = "target"),
-        "_module": attr.label(default = "//:MODULE.bazel", allow_single_file = True),
         "_script": attr.label(default = "//bazel:package/lay_out.sh", allow_single_file = True),
     },
 )

@@ -20,6 +20,7 @@ _LIBRARIES = {
     "fmt": _library("fmt"),
     "hwloc": _library("hwloc"),
     "hwy": _library("libhwy"),
+    "json": _library("nlohmann_json"),
     # These two are loaded at run time, so that a program starts on a host without them.
     "ibverbs": _library("libibverbs", linked = False),
     "pmix": _library("pmix", linked = False),

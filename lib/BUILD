@@ -13,7 +13,10 @@ colane_library(
         "//lib/core",
         "//lib/job",
         "//lib/job/serve",
+        "//lib/observe",
         "//lib/rma",
         "//lib/sched",
     ],
 )
+
+exports_files(["colane.hpp"])

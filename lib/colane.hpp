@@ -10,6 +10,7 @@
 #include <colane/job/run.hpp>
 #include <colane/job/runtime.hpp>
 #include <colane/job/serve/listener.hpp>
+#include <colane/observe/prometheus.hpp>
 #include <colane/rma/context.hpp>
 #include <colane/sched/tasks.hpp>
 
@@ -17,6 +18,7 @@
 
 namespace colane {
 
+/// The library's version. The tool and the package take theirs from this line.
 inline constexpr std::string_view version = "0.1.0";
 
 }  // namespace colane

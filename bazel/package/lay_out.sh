@@ -5,7 +5,7 @@ set -euo pipefail
 out=$1 tool=$2
 read -ra flags <<<"$3"
 shift 3
-version=$(sed -n 's/^    version = "\(.*\)",$/\1/p' MODULE.bazel)
+version=$(sed -n 's/^inline constexpr .* version = "\(.*\)";$/\1/p' lib/colane.hpp)
 
 # A library is named as the tool loads it, so that a user needs it but not its development package.
 needed=$(readelf --dynamic "$tool" | sed -n 's/.*(NEEDED).*\[\(.*\)\]$/\1/p')

@@ -14,7 +14,8 @@ namespace colane::coll {
   return starter.sched->tracing()->follow(
       *this, starter, call_.options.lane_for(starter.level), std::move(note), [](collective_operation& ended) {
         ended.result();
-        return detail::trace_note{.text_key = "call", .text = describe_signature(ended.run_->signature())};
+        return detail::trace_note{
+            .name = "transfer", .text_key = "call", .text = describe_signature(ended.run_->signature())};
       });
 }
 

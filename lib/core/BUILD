@@ -9,6 +9,7 @@ colane_library(
         "//lib:__pkg__",
         "//lib/coll:__subpackages__",
         "//lib/job:__subpackages__",
+        "//lib/observe:__pkg__",
         "//lib/rma:__pkg__",
         "//tests:__subpackages__",
     ],

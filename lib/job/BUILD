@@ -40,6 +40,8 @@ colane_library(
         exclude = [name + ".hpp" for name in ENTRY_POINTS],
     ),
     implementation_deps = [
+        "//lib/observe",
+        "//lib/observe:internals",
         "//lib/shm",
         "//lib/tcp",
         "//lib/verbs",

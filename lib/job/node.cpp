@@ -1,5 +1,6 @@
 #include <colane/job/files.hpp>
 #include <colane/job/node.hpp>
+#include <colane/observe/trace_writer.hpp>
 
 namespace colane::job {
 
@@ -11,9 +12,18 @@ node::node(const options& settings, assembly met)
   // The most that one end of a link holds, which is while it is being made. A rank itself needs no more than that.
   constexpr std::int64_t descriptors_per_link = 12;
   allow_descriptors(descriptors_per_link * who_.us().ranks * who_.size());
+  if (!settings_.trace->empty()) {
+    const observe::trace_writer::part ours{to_hex(digest(to_hex(who_.job))), who_.us().host, who_.us().first_rank,
+                                           who_.us().ranks};
+    trace_ = std::make_unique<observe::trace_writer>(*settings_.trace, ours);
+  }
   if (met.listeners.empty()) return;
   network_ = std::make_unique<control_plane>(who_, std::move(met.listeners), settings_, static_cast<recipient&>(*this));
 }
+
+node::~node() = default;
+
+detail::tracer* node::tracer_of(int rank) const { return trace_ ? &trace_->tracer_of(rank) : nullptr; }
 
 void node::attach(int rank, mail_slot slot) {
   const std::scoped_lock lock(mail_mutex_);

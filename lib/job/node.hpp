@@ -7,6 +7,14 @@
 #include <variant>
 #include <vector>
 
+namespace colane::detail {
+class tracer;
+}
+
+namespace colane::observe {
+class trace_writer;
+}
+
 namespace colane::job {
 
 /// What a process's ranks share: the roster, and the way to each other and to other processes. Any thread may call it.
@@ -19,9 +27,12 @@ class node final : private recipient {
 
   /// Meets the other processes. `settings` are resolved.
   node(const options& settings, bootstrap& way_in, int ranks, bool pin);
+  ~node();
 
   [[nodiscard]] const options& settings() const noexcept { return settings_; }
   [[nodiscard]] const roster& who() const noexcept { return who_; }
+  /// Null unless the `trace` setting names a file.
+  [[nodiscard]] detail::tracer* tracer_of(int rank) const;
 
   /// Passes on what has come for one of our ranks, and all that comes later.
   void attach(int rank, mail_slot slot);
@@ -44,6 +55,7 @@ class node final : private recipient {
 
   const options settings_;
   const roster who_;
+  std::unique_ptr<observe::trace_writer> trace_;
   std::mutex mail_mutex_;
   std::vector<mailbox> mailboxes_;
   std::mutex start_mutex_;

@@ -16,6 +16,7 @@ colane_library(
         "//lib/core:__pkg__",
         "//lib/job:__subpackages__",
         "//lib/link:__pkg__",
+        "//lib/observe:__pkg__",
         "//lib/rma:__pkg__",
         "//lib/shm:__pkg__",
         "//lib/tcp:__pkg__",

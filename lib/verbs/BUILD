@@ -28,7 +28,10 @@ colane_library(
 colane_library(
     name = "internals",
     hdrs = glob(["*.hpp"]),
-    visibility = ["//tests/verbs:__pkg__"],
+    visibility = [
+        "//tests/verbs:__pkg__",
+        "//tools:__pkg__",
+    ],
     deps = [
         "//lib/base",
         "//lib/base:shared_library",
