@@ -7,6 +7,8 @@
 
 namespace colane::tools {
 
+inline constexpr int exit_bad_usage = 2;
+
 /// One flag, option or list of arguments, and where its value goes. Only main.cpp sees the parser, which is slow to
 /// compile.
 struct parameter {
@@ -26,11 +28,14 @@ struct command {
   bool takes_a_program = false;
   /// Returns the exit status. It keeps the parameters' values alive, and what it throws is printed.
   std::function<int(const std::vector<std::string>& program)> action;
+  /// A command that has these has no `action`.
+  std::vector<command> subcommands;
 };
 
 command run_command();
 command info_command();
 command explain_command();
 command tune_command();
+command bench_command();
 
 }  // namespace colane::tools

@@ -1,3 +1,4 @@
+#include <colane/base/log.hpp>
 #include <colane/base/settings.hpp>
 #include <colane/colane.hpp>
 #include <colane/coll/tuning.hpp>
@@ -9,9 +10,11 @@
 #include <colane/verbs/transport.hpp>
 
 #include "tools/command.hpp"
+#include "tools/doctor.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 namespace colane::tools {
@@ -45,6 +48,7 @@ std::string try_out(job::transport_kind kind, options settings, job::transport_s
   }
   settings.transports = std::string(to_string(kind));
   settings.config = "";
+  settings.trace = "";
   settings.ranks = 2;
   settings.rank = 0;
   settings.size = 1;
@@ -61,16 +65,51 @@ std::string describe_settings() {
   return text + "`colane info --settings-page` explains each.";
 }
 
-int print_info() {
-  const options settings = detail::resolve({});
+bool rules_out_verbs(const finding& each) {
+  return each.topic == "RDMA device" ||
+         (each.level == severity::problem && (each.topic == "port" || each.topic == "locked memory"));
+}
+
+std::string describe_findings(const std::vector<finding>& findings) {
+  std::string text;
+  for (const finding& each : findings) {
+    const char* const level = each.level == severity::ok ? "ok" : each.level == severity::advice ? "advice" : "PROBLEM";
+    text += fmt::format("{:<8} {}: {}\n", level, each.topic, each.text);
+    if (!each.cure.empty())
+      text += fmt::format("{:<8} {}: {}\n", "", each.level == severity::ok ? "needs" : "cure", each.cure);
+  }
+  return text;
+}
+
+int print_info(bool check) {
+  const options given = detail::resolve({});
+  // The checks judge what was given, and the rest goes on even if that cannot be met.
+  options settings = given;
+  if (*settings.reactor == "io_uring") settings.reactor = "auto";
   const coll::tuning rules(coll::tuning_source::of(settings));
   const coll::processor cpu = coll::own_processor();
   const auto reactor = detail::make_reactor(*settings.reactor);
   detail::scheduler sched(*reactor, settings);
-  job::transport_set transports(sched, settings);
+  std::optional<job::transport_set> transports;
+  bool misconfigured = false;
+  try {
+    transports.emplace(sched, settings);
+  } catch (const error& failure) {
+    detail::log(failure.text());
+    misconfigured = true;
+    settings.device = "";
+    settings.gid_index = -1;
+    transports.emplace(sched, settings);
+  }
+  std::vector<finding> findings = examine_host(given, *transports);
   std::string verdicts;
   for (const job::transport_kind kind : job::transport_kinds) {
-    verdicts += fmt::format("{:<6} {}\n", to_string(kind), try_out(kind, settings, transports));
+    const std::string verdict = try_out(kind, settings, *transports);
+    verdicts += fmt::format("{:<6} {}\n", to_string(kind), verdict);
+    const bool explained = kind == job::transport_kind::verbs && std::ranges::any_of(findings, rules_out_verbs);
+    if (!verdict.starts_with("does not work") || explained) continue;
+    findings.push_back({severity::problem, std::string(to_string(kind)), verdict,
+                        "remove the cause, or leave it out of COLANE_TRANSPORTS"});
   }
   const std::vector<std::string> hosts = job::own_hosts(detail::split_list(*settings.interfaces));
 
@@ -78,12 +117,14 @@ int print_info() {
   print_section("Topology", detail::topology::get().summary());
   print_section("Tuning", fmt::format("vendor={} model={}\n{}", cpu.vendor, cpu.model, rules.ignored()));
   print_section("Reactor", fmt::format("{}: {}", reactor->name(), reactor->reason()));
-  print_section("RDMA devices", verbs::describe_devices(settings));
+  print_section("RDMA devices", verbs::describe_devices(given));
   print_section("Addresses for other hosts", hosts.empty() ? "none" : fmt::format("{}", fmt::join(hosts, "\n")));
   print_section("Transports, tried between two ranks on this host", verdicts);
   print_section("Launchers", job::describe_launchers());
   print_section("Settings", describe_settings());
-  return 0;
+  print_section("Checks", describe_findings(findings));
+  if (misconfigured) return exit_bad_usage;
+  return check && std::ranges::count(findings, severity::problem, &finding::level) > 0 ? 1 : 0;
 }
 
 int print_settings_page() {
@@ -114,12 +155,14 @@ colane::run({{.ranks = 4, .transports = "tcp"}}, train);
 
 command info_command() {
   const auto page = std::make_shared<bool>(false);
+  const auto check = std::make_shared<bool>(false);
   return {
       .name = "info",
-      .summary = "Show the topology, the devices, which transports work and why not, and every setting.",
-      .examples = "  colane info\n  COLANE_DEVICE=mlx5_1 colane info\n  colane info --settings-page",
-      .parameters = {{"--settings-page", page.get(), "Explain every setting instead, in Markdown"}},
-      .action = [page](const auto& /*program*/) { return *page ? print_settings_page() : print_info(); },
+      .summary = "Check this host and give the cure for each problem; show its devices, transports and settings.",
+      .examples = "  colane info\n  COLANE_DEVICE=mlx5_1 colane info --check\n  colane info --settings-page",
+      .parameters = {{"--settings-page", page.get(), "Explain every setting instead, in Markdown"},
+                     {"--check", check.get(), "Exit with 1 if there is a problem"}},
+      .action = [page, check](const auto& /*program*/) { return *page ? print_settings_page() : print_info(*check); },
   };
 }
 

@@ -8,13 +8,6 @@
 namespace colane::tools {
 namespace {
 
-constexpr int exit_bad_usage = 2;
-
-void describe(CLI::App& parser, const std::string& examples) {
-  parser.set_version_flag("--version", "colane " + std::string(version), "Print the version and exit");
-  parser.footer("Examples:\n" + examples);
-}
-
 void add(CLI::App& parser, const parameter& given) {
   const auto add_to = [&]<class T>(T* value) {
     if constexpr (std::is_same_v<T, bool>) {
@@ -26,17 +19,23 @@ void add(CLI::App& parser, const parameter& given) {
   std::visit(add_to, given.value)->required(given.required);
 }
 
-int dispatch(int argc, char** argv) {
-  const std::vector<command> commands{run_command(), info_command(), explain_command(), tune_command()};
-  CLI::App parser("Starts and inspects programs that use colane.", "colane");
-  describe(parser, "  colane run -n 4 ./train\n  colane info\n  colane run --help");
+void describe(CLI::App& parser, const command& given) {  // NOLINT(*-no-recursion)
+  parser.set_version_flag("--version", "colane " + std::string(version), "Print the version and exit");
+  parser.footer("Examples:\n" + given.examples);
   parser.require_subcommand(0, 1);
-  for (const command& each : commands) {
-    CLI::App& sub = *parser.add_subcommand(each.name, each.summary);
-    describe(sub, each.examples);
-    sub.prefix_command(each.takes_a_program);
-    for (const parameter& given : each.parameters) add(sub, given);
-  }
+  parser.prefix_command(given.takes_a_program);
+  for (const parameter& each : given.parameters) add(parser, each);
+  for (const command& each : given.subcommands) describe(*parser.add_subcommand(each.name, each.summary), each);
+}
+
+int dispatch(int argc, char** argv) {
+  const command tool{
+      .name = "colane",
+      .summary = "Starts and inspects programs that use colane.",
+      .examples = "  colane run -n 4 ./train\n  colane info\n  colane bench lanes\n  colane run --help",
+      .subcommands = {run_command(), info_command(), explain_command(), tune_command(), bench_command()}};
+  CLI::App parser(tool.summary, tool.name);
+  describe(parser, tool);
 
   // The parser would take "--" for the end of the subcommand.
   char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
@@ -45,14 +44,19 @@ int dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& problem) {
     return parser.exit(problem) == 0 ? 0 : exit_bad_usage;
   }
-  for (const command& each : commands) {
-    if (!parser.got_subcommand(each.name)) continue;
-    std::vector<std::string> program = parser.get_subcommand(each.name)->remaining();
-    if (dashes != argv + argc) program.insert(program.end(), dashes + (program.empty() ? 1 : 0), argv + argc);
-    return each.action(program);
+  const command* chosen = &tool;
+  const CLI::App* parsed = &parser;
+  while (!parsed->get_subcommands().empty()) {
+    parsed = parsed->get_subcommands().front();
+    chosen = &*std::ranges::find(chosen->subcommands, parsed->get_name(), &command::name);
   }
-  std::cerr << parser.help();
-  return exit_bad_usage;
+  if (!chosen->action) {
+    std::cerr << parser.help();
+    return exit_bad_usage;
+  }
+  std::vector<std::string> program = parsed->remaining();
+  if (dashes != argv + argc) program.insert(program.end(), dashes + (program.empty() ? 1 : 0), argv + argc);
+  return chosen->action(program);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "tests/support/child.hpp"
+#include "tools/lanes_verdict.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -46,23 +47,38 @@ bool all_ended(const std::string& output) {
 
 }  // namespace
 
-TEST_CASE("every command has help with examples, and a version") {
-  const std::string command = GENERATE("", "run", "info", "explain", "tune");
-  const outcome help = tool(command + " --help");
-  CHECK(help.status == 0);
-  CHECK_THAT(help.output, Contains("Examples:\n  colane " + command));
-  CHECK(tool(command + " --version").output == "colane 0.1.0\n");
+TEST_CASE("every command has help with examples, and the one version") {
+  std::vector<std::string> commands{""};
+  for (std::size_t next = 0; next < commands.size(); ++next) {
+    const std::string command = commands[next];
+    const outcome help = tool(command + " --help");
+    CHECK(help.status == 0);
+    CHECK_THAT(help.output, Contains("Examples:\n  colane" + command));
+    const std::string version = tool(command + " --version").output;
+    REQUIRE_THAT(version, Catch::Matches("colane [0-9]+\\.[0-9]+\\.[0-9]+\n"));
+    CHECK_THAT(text_of("lib/colane.hpp"), Contains("version = \"" + version.substr(7, version.size() - 8) + "\";"));
+
+    std::istringstream lines(help.output.substr(std::min(help.output.find("Subcommands:"), help.output.size())));
+    for (std::string line; std::getline(lines, line) && !line.empty();) {
+      if (line.find_first_not_of(' ') == 2) commands.push_back(command + line.substr(1, line.find(' ', 2) - 1));
+    }
+  }
+  CHECK_THAT(commands, Catch::Contains(std::vector<std::string>{" run", " info", " explain", " tune", " bench lanes"}));
 }
 
 TEST_CASE("bad usage says what is wrong") {
-  const auto [words, complaint] = GENERATE(table<std::string, std::string>({{"", "Usage"},
-                                                                            {"fly", "fly"},
-                                                                            {"run true", "--processes is required"},
-                                                                            {"run -n 0 true", "-n is 0"},
-                                                                            {"run -n 4097 true", "1 to 4096"},
-                                                                            {"run -n two true", "two"},
-                                                                            {"run -n 2", "no program"},
-                                                                            {"run -n 2 --keep true", "--keep"}}));
+  const auto [words, complaint] =
+      GENERATE(table<std::string, std::string>({{"", "Usage"},
+                                                {"fly", "fly"},
+                                                {"bench", "lanes"},
+                                                {"bench fly", "fly"},
+                                                {"bench lanes --kibibytes 0", "--kibibytes is 0"},
+                                                {"run true", "--processes is required"},
+                                                {"run -n 0 true", "-n is 0"},
+                                                {"run -n 4097 true", "1 to 4096"},
+                                                {"run -n two true", "two"},
+                                                {"run -n 2", "no program"},
+                                                {"run -n 2 --keep true", "--keep"}}));
   const outcome result = tool(words);
   CHECK(result.status == 2);
   CHECK_THAT(result.output, Contains(complaint));
@@ -134,6 +150,32 @@ TEST_CASE("info tries each transport and shows where each setting came from") {
                                 Contains("tcp    works") && Contains("shm,tcp          environment") &&
                                 Contains("the nearest one is COLANE_HOST_RADIX") && !Contains("swordfish"));
   CHECK_THAT(finish("COLANE_SL=16 tools/colane info").output, Contains("COLANE_SL is \"16\""));
+}
+
+TEST_CASE("bench lanes gives one verdict, as threads and under a launcher") {
+  const std::string start = GENERATE("COLANE_RANKS=3", "COLANE_TRANSPORTS=tcp tools/colane run -n 2");
+  const outcome result = finish(start + " tools/colane bench lanes --milliseconds 20 --kibibytes 64 --check");
+  CHECK(occurrences(result.output, "\nVerdict: ") == 1);
+  CHECK(result.status == 1 - occurrences(result.output, "Verdict: the high lane wins"));
+  CHECK_THAT(result.output, Contains(start.ends_with("3") ? "3 ranks over shm" : "2 ranks over tcp"));
+}
+
+TEST_CASE("bench lanes says how to get a second rank") {
+  const outcome result = finish("COLANE_RANKS=1 tools/colane bench lanes");
+  CHECK(result.status == 1);
+  CHECK_THAT(result.output, Contains("COLANE_RANKS=2"));
+}
+
+TEST_CASE("the high lane wins only if it is clearly ahead and waits in no queue") {
+  using colane::tools::judge_lanes;
+  using enum colane::tools::lanes_verdict;
+  CHECK(judge_lanes(0.3, 400, 4) == wins);
+  CHECK(judge_lanes(2500, 301'000, 3000) == wins);
+  CHECK(judge_lanes(20, 9000, 3000) == helps);
+  CHECK(judge_lanes(2500, 301'000, 394'000) == loses);
+  CHECK(judge_lanes(20, 30, 90) == loses);
+  CHECK(judge_lanes(20, 25, 21) == unloaded);
+  CHECK(judge_lanes(9000, 9000, 3000) == disturbed);
 }
 
 TEST_CASE("docs/settings.md is what `colane info --settings-page` prints") {
