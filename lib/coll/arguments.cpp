@@ -34,7 +34,7 @@ class checker {
  public:
   checker(const core::group& team, call& arguments) : team_(team), call_(arguments) {}
 
-  std::size_t check() {
+  [[gnu::always_inline]] std::size_t check() {
     if (call_.options.tag.any) reject("the tag cannot be any_tag");
     switch (call_.kind) {
       case collective::barrier: return 0;
@@ -81,7 +81,7 @@ class checker {
     return team_.rank() == call_.root;
   }
 
-  [[nodiscard]] std::size_t elementwise() const {
+  [[nodiscard, gnu::always_inline]] std::size_t elementwise() const {
     if (!same(call_.in, call_.out)) {
       if (call_.in.size() != call_.out.size()) reject_size(out(), call_.in.size(), "`in` has");
       if (overlap(call_.in, call_.out)) reject("`in` and `out` overlap without being the same");
@@ -89,7 +89,7 @@ class checker {
     return call_.in.size();
   }
 
-  [[nodiscard]] std::size_t part_and_whole(named part, named whole) const {
+  [[nodiscard, gnu::always_inline]] std::size_t part_and_whole(named part, named whole) const {
     if (call_.counts == nullptr && whole.data.size() != part.data.size() * ranks()) {
       reject_size(whole, part.data.size() * ranks(), ranks(), " ranks times `", part.name, "` is");
     }

@@ -13,7 +13,7 @@ blocks cut_for(const execution& run, const circle& members, const_bytes whole) {
 }  // namespace
 
 // From this rank's operand it works leftward, so that the members do not all wait for one sender, and no scratch is
-// needed. A callable then needs the rest from left to right.
+// needed. A callable then needs the rest from left to right; and two members keep rank order, as an exchange does.
 task<> reduce_blocks(execution& run, circle members, const_bytes whole, blocks cut, bytes result) {
   run.phase("reduce blocks");
   for (int step = 1; step < members.size(); ++step) {
@@ -22,7 +22,7 @@ task<> reduce_blocks(execution& run, circle members, const_bytes whole, blocks c
   }
   const_bytes partial = cut[members.self()].of(whole);
   for (int step = 1; step < members.size(); ++step) {
-    const bool leftward = step <= members.self() || !run.arguments().ordered();
+    const bool leftward = step <= members.self() || (members.size() > 2 && !run.arguments().ordered());
     run.absorb(members[leftward ? members.after(-step) : step], leftward ? side::left : side::right, partial, result);
     co_await run.received();
     partial = result;

@@ -43,7 +43,9 @@ pick pick_for_neighbours(const layout& ranks, const workload& work) {
     case collective::reduce: return {work.size * ranks.size() <= 4 * kib ? "flat" : ""};
     case collective::barrier:
     case collective::allreduce:
-      return work.size > (crowded ? 16 * kib : 256) ? pick() : few ? pick{"flat"} : pick{"tree", 1};
+
+      if (work.size <= 256 && few) return {"flat"};
+      return work.size <= (ranks.crowded() ? 16 * kib : 256) ? pick{"tree", 1} : pick();
     case collective::reduce_scatter:
     case collective::reduce_scatterv: return block > 64 ? pick() : few ? pick{"flat"} : pick{"tree", 1};
     case collective::allgather:
@@ -60,8 +62,9 @@ pick pick_for(const layout& ranks, const workload& work) {
   if (const pick near = pick_for_neighbours(ranks, work); !near.name.empty()) return near;
   const std::size_t block = work.size / static_cast<std::size_t>(ranks.size());
   const bool many = ranks.size() > 16;
-  // A tree's inner ranks move the whole payload once for each child, and a scatter only twice in all.
-  const bool spread = work.size > 64 * kib && ranks.size() > 2 && !has_two_levels(ranks);
+  // A tree's inner ranks move the whole payload once for each child, and a scatter only twice in all. But
+  // it adds to the sum of the work, which is what counts where ranks share cores.
+  const bool spread = work.size > 64 * kib && ranks.size() > 2 && !has_two_levels(ranks) && !ranks.crowded();
   switch (work.kind) {
     case collective::barrier:
     case collective::fanin:
@@ -101,6 +104,7 @@ int default_radix(const algorithm& method, const layout& ranks) {
 std::size_t default_segment(const algorithm& method, const layout& ranks) {
   const std::size_t message = ranks.hosts() == 1 ? 128 * kib : 512 * kib;
   const bool scatters = method.name.starts_with("scatter_") || method.name == "ring" || method.name == "hierarchical";
+  if (ranks.size() == 2 && !scatters) return 1024 * kib;  // nobody passes it on
   return scatters ? message * static_cast<std::size_t>(std::min(ranks.size(), 32)) : message;
 }
 

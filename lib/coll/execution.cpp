@@ -24,15 +24,15 @@ struct execution::allocation : pooled {
 };
 
 // NOLINTNEXTLINE(*-member-init): `room_` is raw storage
-execution::execution(team_state& team, const call& arguments, core::signature signature, waiter& starter,
-                     std::exception_ptr& failure, const choice& chosen)
+[[gnu::flatten]] execution::execution(team_state& team, const call& arguments, core::signature signature,
+                                      waiter& starter, std::exception_ptr& failure, const choice& chosen)
     : collective_run(team, arguments, signature, starter, failure), chosen_(chosen) {
   enter();
 }
 
-execution::~execution() { free_spent(); }
+[[gnu::flatten]] execution::~execution() { free_spent(); }
 
-progress execution::start() noexcept {
+[[gnu::flatten]] progress execution::start() noexcept {
   if (cancelled) [[unlikely]] {
     fail(detail::cancellation());
   } else if (!queued_) {
@@ -133,15 +133,15 @@ inline void execution::free_spent() noexcept {
   }
 }
 
-bool execution::send(int peer, const_bytes data) { return launch<outgoing>(sends_, peer, data); }
+[[gnu::flatten]] bool execution::send(int peer, const_bytes data) { return launch<outgoing>(sends_, peer, data); }
 
-void execution::receive(int peer, bytes room) { launch<incoming>(receives_, peer, room); }
+[[gnu::flatten]] void execution::receive(int peer, bytes room) { launch<incoming>(receives_, peer, room); }
 
-inline kernel execution::combiner() const noexcept {
+kernel execution::combiner() const noexcept {
   return has_kernel(call_.op) ? team().kernels().find(call_.op, call_.type) : call_.combine;
 }
 
-void execution::absorb(int peer, side theirs, const_bytes mine, bytes result) {
+[[gnu::flatten]] void execution::absorb(int peer, side theirs, const_bytes mine, bytes result) {
   const reduction_job job{combiner(), call_.callable, result, theirs == side::left ? nullptr : mine.data(),
                           theirs == side::right ? nullptr : mine.data()};
   if (result.empty()) {
@@ -164,7 +164,7 @@ void execution::work(const Job& job) {
   }
 }
 
-void execution::copy(bytes to, const_bytes from) {
+[[gnu::flatten]] void execution::copy(bytes to, const_bytes from) {
   if (to.data() != from.data()) work(copy_job{to, from});
 }
 
@@ -254,7 +254,7 @@ void execution::follow_up() noexcept {
   advance(urgency::now);
 }
 
-void execution::advance(urgency when) noexcept {
+[[gnu::flatten]] void execution::advance(urgency when) noexcept {
   if (wait_ != nullptr) {
     if (wait_->over()) std::exchange(wait_, nullptr)->algorithm_->finished(progress::succeeded, when);
   } else if (!held_ && over()) {
@@ -264,7 +264,7 @@ void execution::advance(urgency when) noexcept {
 
 inline bool execution::over() const noexcept { return active_.empty() && !running_ && !queued_ && !follow_up_is_due(); }
 
-inline progress execution::retire() noexcept {
+[[gnu::flatten]] inline progress execution::retire() noexcept {
   while (allocations_ != nullptr) delete std::exchange(allocations_, allocations_->next);
   return leave();
 }

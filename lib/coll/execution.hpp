@@ -66,6 +66,7 @@ class execution final : public collective_run {
   };
 
   [[nodiscard]] int radix() const noexcept { return chosen_.radix; }
+  [[nodiscard]] kernel combiner() const noexcept;
   const layout& ranks();
   /// The topology's tree. With a callable, `root` must be 0, and subtrees are runs of ranks.
   const plan& tree(int root);
@@ -141,7 +142,6 @@ class execution final : public collective_run {
   void run_alone();
   void send_checks();
   [[nodiscard]] bool checks_itself();
-  [[nodiscard]] kernel combiner() const noexcept;
   template <class Transfer, class... Arguments>
   bool launch(std::uint32_t& count, Arguments&&... arguments);
   /// For what counts as a receive, and is too slow to be worth inlining.

@@ -11,6 +11,9 @@ struct extent {
   std::size_t offset = 0;
   std::size_t size = 0;
 
+  /// This, counted from where `outer` is counted from.
+  [[nodiscard]] extent within(extent outer) const noexcept { return {outer.offset + offset, size}; }
+
   template <class Byte>
   [[nodiscard]] std::span<Byte> of(std::span<Byte> data) const noexcept {
     return data.subspan(offset, size);

@@ -26,19 +26,37 @@ loan::loan(execution& run, std::uint32_t& count) : transfer(run, count), lender_
   permit_ = shared.get();
 }
 
-bool loan::is_possible(execution& run) noexcept {
-  for (int member = 0; member < run.size(); ++member) {
-    if (member == run.rank()) continue;
-    links::link* const link = link_to(run, member);
-    if (link == nullptr || !link->expose(run.in()) || !link->expose(run.out())) return false;
-  }
-  return true;
+loan* loan::begin(execution& run, std::size_t stage_size) {
+  const auto all_can_map = [&](const_bytes memory) {
+    for (int member = 0; member < run.size(); ++member) {
+      if (member == run.rank()) continue;
+      links::link* const link = link_to(run, member);
+      if (link == nullptr || (!memory.empty() && !link->expose(memory))) return false;
+    }
+    return true;
+  };
+  const bool lends_data = all_can_map(run.in()) && all_can_map(run.out());
+  if (!lends_data && !all_can_map({})) return nullptr;
+  loan& begun = run.begin_loan();
+  if (!lends_data) begun.stage_ = run.team().job()->stages.take(stage_size);
+  if (lends_data || (begun.stage_ != nullptr && all_can_map(begun.staging()))) return &begun;
+  run.end_loan();
+  return nullptr;
 }
 
 loan_terms loan::terms_for(int peer) const {
   links::link& link = *link_to(lender_, peer);
-  return {link.expose(lender_.in()).value(), link.expose(lender_.out()).value(),
-          link.expose(std::as_bytes(std::span(permit_, 1))).value(), 1};
+  const links::remote_key shown = link.expose(std::as_bytes(std::span(permit_, 1))).value();
+  if (stage_ == nullptr) {
+    return {link.expose(lender_.in()).value(), link.expose(lender_.out()).value(), shown, lending::data};
+  }
+  const links::remote_key staged = link.expose(staging()).value();
+  return {staged, staged, shown, lending::stage};
+}
+
+void loan::repaid() noexcept {
+  if (stage_ != nullptr) std::exchange(stage_, nullptr)->taken = false;
+  end(detail::urgency::normal);
 }
 
 void loan::recall() noexcept {
@@ -53,7 +71,7 @@ void loan::expired() noexcept {
     const core::peer* const known = peer_of(team(), members_seen_);
     if (known != nullptr && known->is_mapping()) return sched->timers().add(*this, sched->now() + recall_interval);
   }
-  end(detail::urgency::normal);
+  repaid();
 }
 
 borrowed::borrowed(execution& run, int peer, const loan_terms& terms) noexcept : link_(link_to(run, peer)) {

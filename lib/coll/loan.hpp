@@ -9,12 +9,15 @@
 
 namespace colane::coll {
 
-/// What lets one peer reach a collective's `in` and `out`. Its size is a multiple of every kernel's element.
+enum class lending : std::uint64_t { nothing, data, stage };
+
+/// What lets one peer reach a collective's `in` and `out`, or the stage that stands for both. Its size is a multiple of
+/// every kernel's element.
 struct loan_terms {
   links::remote_key in;
   links::remote_key out;
   links::remote_key permit;
-  std::uint64_t lends = 0;  ///< If 0, the keys mean nothing.
+  lending what = lending::nothing;
   std::uint64_t unused = 0;
 };
 
@@ -27,13 +30,15 @@ class loan final : public transfer, private detail::timer {
  public:
   loan(execution& run, std::uint32_t& count);
 
-  /// Whether this rank's data can be lent to every other member.
-  static bool is_possible(execution& run) noexcept;
-  /// Only right after `is_possible`.
+  /// Lends this rank's data to every other member, or else a stage of `stage_size` bytes. Null if neither can be done.
+  static loan* begin(execution& run, std::size_t stage_size);
+  /// Empty if the data itself is lent.
+  [[nodiscard]] bytes staging() const noexcept { return stage_ != nullptr ? bytes(stage_->memory) : bytes(); }
+  /// Only right after `begin`.
   [[nodiscard]] loan_terms terms_for(int peer) const;
 
-  /// The borrowers have said that they are done.
-  void repaid() noexcept { end(detail::urgency::normal); }
+  /// The borrowers are done.
+  void repaid() noexcept;
   void recall() noexcept;
 
   static detail::progress start() noexcept { return detail::progress::pending; }
@@ -45,6 +50,7 @@ class loan final : public transfer, private detail::timer {
 
   execution& lender_;
   permit* permit_;
+  stage* stage_ = nullptr;
   int members_seen_ = 0;
 };
 

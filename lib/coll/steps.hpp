@@ -39,8 +39,9 @@ task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool
 
 /// Whether `reduce_across_buffers` is worth trying. All members get the same answer.
 bool may_reduce_across_buffers(execution& run);
-/// If all members can map each other's `in` and `out`, each reduces its share straight from and to all of them, to the
-/// bits that one round of `reduce_shares` would give. Gives whether they could. It leaves nothing but short messages.
+/// If all members share memory, each reduces its share straight from and to the others' `in` and `out`, or the stages
+/// that stand for them, to the bits that one round of `reduce_shares` would give. Gives whether they could. It leaves
+/// nothing but short messages.
 task<bool> reduce_across_buffers(execution& run);
 
 /// Passes partial results round the ring until `result` is the combination of everybody's block for this rank. Blocks

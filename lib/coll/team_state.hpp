@@ -10,6 +10,7 @@
 #include <colane/coll/permit.hpp>
 #include <colane/coll/place.hpp>
 #include <colane/coll/plan.hpp>
+#include <colane/coll/stage_pool.hpp>
 #include <colane/coll/team_cache.hpp>
 #include <colane/core/group.hpp>
 #include <colane/core/stall_reporter.hpp>
@@ -38,6 +39,7 @@ struct job_context {
   tree_shape shape;
   std::shared_ptr<const tuning> rules;
   id_pool ids;
+  stage_pool stages;
   team_cache cache;
   std::optional<core::stall_reporter> stalls;
 };

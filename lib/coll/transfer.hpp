@@ -13,7 +13,9 @@ namespace colane::coll {
 /// One send, receive or local job of an execution.
 class transfer : public detail::waiter, public detail::list_hook, public pooled {
  public:
-  transfer(execution& run, std::uint32_t& count) noexcept : run_(run), count_(count) { inherit_from(run); }
+  [[gnu::always_inline]] transfer(execution& run, std::uint32_t& count) noexcept : run_(run), count_(count) {
+    inherit_from(run);
+  }
   transfer(const transfer&) = delete;
   transfer& operator=(const transfer&) = delete;
   virtual ~transfer() = default;
@@ -51,7 +53,7 @@ class transfer : public detail::waiter, public detail::list_hook, public pooled 
     return outcome;
   }
 
-  void end(detail::urgency when) noexcept {
+  [[gnu::flatten]] void end(detail::urgency when) noexcept {
     unlink();
     next_spent = std::exchange(run_.spent_, this);
     --count_;
@@ -106,7 +108,7 @@ template <class Operation>
 class message_transfer : public transfer {
  public:
   template <class... Data>
-  message_transfer(execution& run, std::uint32_t& count, int peer, Data&&... data) noexcept
+  [[gnu::always_inline]] message_transfer(execution& run, std::uint32_t& count, int peer, Data&&... data) noexcept
       : transfer(run, count), operation_(make(peer, data...)) {}
 
   detail::progress start() noexcept { return noted(operation_.start(*this), operation_); }
@@ -136,8 +138,9 @@ using incoming = message_transfer<core::receive_operation>;
 /// Reduces a message straight out of the transport.
 class absorbing final : private core::payload_sink, public incoming {
  public:
-  absorbing(execution& run, std::uint32_t& count, int peer, const reduction_job& job) noexcept
-      : incoming(run, count, peer, static_cast<payload_sink&>(*this), job.size()), job_(job) {}
+  [[gnu::always_inline]] absorbing(execution& run, std::uint32_t& count, int peer, const reduction_job& job) noexcept
+      : incoming(run, count, peer, static_cast<payload_sink&>(*this), job.size()),
+        job_{job.combine, job.callable, job.result, job.left, job.right} {}
 
  private:
   void take(std::size_t offset, const_bytes piece) noexcept override {

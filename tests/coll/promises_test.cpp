@@ -117,32 +117,52 @@ TEST_CASE("results have the same bits on every rank and run, whatever the buffer
   }
 }
 
-TEST_CASE("ranks on one host reduce straight across their buffers, to the bits that messages give") {
+std::uint64_t sent_bytes(const team& world) { return world.counters().total().normal.bytes_sent; }
+
+TEST_CASE("ranks on one host reduce straight across their buffers or stages, to the bits that messages give") {
+  enum class memory : std::uint8_t { buffers, one_ordinary, ordinary, out_of_reach };
   const int size = GENERATE(2, 5);
   const bool in_place = GENERATE(false, true);
+  const std::size_t count = GENERATE(5'001, 340'003);
   std::set<std::string> outcomes;
-  for (const int ordinary_rank : {no_peer, 1}) {
-    sim::cluster job({.ranks = size, .network = mappable_network});
+  for (const memory kind : {memory::buffers, memory::one_ordinary, memory::ordinary, memory::out_of_reach}) {
+    sim::cluster job({.ranks = size, .network = kind == memory::out_of_reach ? sim::conditions() : mappable_network});
     job.run([&](team world) -> task<> {
-      constexpr std::size_t count = 100'003;
       std::vector<float> ordinary(count);
       buffer<float> shared(count);
       buffer<float> result(count);
-      const std::span<float> in = world.rank() == ordinary_rank ? std::span<float>(ordinary) : std::span<float>(shared);
+      const bool is_ordinary = kind == memory::ordinary || (kind == memory::one_ordinary && world.rank() == 1);
+      const std::span<float> in = is_ordinary ? std::span<float>(ordinary) : std::span<float>(shared);
       const std::span<float> out = in_place ? in : std::span<float>(result);
       co_await world.alltoall(out.first(size));  // makes the links
       co_await sleep_for(1ms);
       std::mt19937_64 values(world.rank());
       for (float& value : in) value = std::ldexp(static_cast<float>(values() % 2001) - 1000, values() % 24);
-      const std::uint64_t frames_before = job.sent_by(world.rank()).frames.normal;
+      const std::uint64_t bytes_before = sent_bytes(world);
       co_await world.allreduce(in, out, avg);
-      const std::uint64_t frames = job.sent_by(world.rank()).frames.normal - frames_before;
-      // For each peer the terms of the loan and its end; and one check.
-      CHECK((frames < 2U * size) == (ordinary_rank == no_peer));
+      CHECK((sent_bytes(world) - bytes_before < 1000) == (kind != memory::out_of_reach));
       outcomes.emplace(reinterpret_cast<const char*>(out.data()), out.size_bytes());
     });
   }
   CHECK(outcomes.size() == 1);
+}
+
+TEST_CASE("more large allreduces than a rank has stages can be in flight, and the stages come back") {
+  sim::cluster({.ranks = 3, .network = mappable_network}).run([](team world) -> task<> {
+    co_await world.barrier();
+    co_await sleep_for(1ms);
+    std::vector<ints> data(7, ints(9'000, 1));
+    std::vector<coll::collective_operation> all;
+    for (int turn = 0; turn < 7; ++turn) {
+      const int tag = (turn + world.rank()) % 7;
+      all.push_back(world.allreduce(data[tag], sum, {.tag = tag}));
+    }
+    co_await when_all(all);
+    CHECK(data == std::vector(7, ints(9'000, 3)));
+    const std::uint64_t bytes_before = sent_bytes(world);
+    co_await world.allreduce(data[0], sum);
+    CHECK(sent_bytes(world) - bytes_before < 1000);
+  });
 }
 
 TEST_CASE("avg sums first and divides once") {

@@ -4,9 +4,16 @@ namespace colane::coll {
 
 /// Each rank reduces one share of a segment, and then all gather the shares, in rounds of up to `radix` ranks.
 task<> allreduce_scatter_reduce(execution& run) {
+  constexpr std::size_t longest_exchange = std::size_t{64} << 10;
   if (may_reduce_across_buffers(run)) {
     const bool done = co_await reduce_across_buffers(run);
     if (done) co_return;
+  }
+  // Between two ranks an exchange moves as many bytes, to the same bits, and is one message each way.
+  if (run.size() == 2 && run.in().size() <= longest_exchange) {
+    co_await exchange(run, run.by_rank(), run.in(), run.out());
+    co_await run.average(run.out());
+    co_return;
   }
   const butterfly group(run.by_host(), run.radix());
   for (const extent part : run.segments_of(run.in().size())) {
