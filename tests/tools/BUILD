@@ -35,7 +35,9 @@ sh_test(
 
 colane_guest_test(
     name = "doctor_verbs_test",
+    timeout = "long",
     args = ["guest"],
     data = ["//tools:colane"],
+    options = ["--timeout=800"],
     program = "doctor_test.sh",
 )

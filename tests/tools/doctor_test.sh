@@ -71,7 +71,7 @@ in_guest() {
   finds 'advice   GID: .*link-local' 'ip address add'
   ip link set dummy0 down
   examine 1
-  finds 'PROBLEM  port: rxe0:1 is unusable: .*DOWN' 'ip link set'
+  finds 'PROBLEM  port: rxe0:1 is unusable: its state is down' 'ip link set'
   mount -t tmpfs none /dev/infiniband
   examine 1
   finds 'PROBLEM  RDMA device' '--device=/dev/infiniband'
