@@ -1,4 +1,4 @@
-#include <colane/coll/collective_run.hpp>
+#include <colane/coll/execution.hpp>
 #include <colane/coll/operation.hpp>
 #include <colane/coll/signature.hpp>
 #include <colane/sched/tracer.hpp>

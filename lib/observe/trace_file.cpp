@@ -98,7 +98,8 @@ void trace_file::end_with(std::size_t offset, std::string text) {
     }
     return ::ftruncate(file_.get(), end) == 0;
   };
-  if (put(text += "]\n")) return;
+  text += "]\n";
+  if (put(text)) return;
   const int cause = errno;
   put(offset != 0 ? "]\n" : "");
   fail(cause);
