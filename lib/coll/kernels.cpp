@@ -113,8 +113,18 @@ struct multiply {
     return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
   }
   template <class D, class V>
-  static HWY_INLINE V many(D /*d*/, V a, V b) {
-    return hn::Mul(a, b);
+  static HWY_INLINE V many(D d, V a, V b) {
+    if constexpr (sizeof(hn::TFromD<D>) == 1) {
+      // x86 cannot multiply bytes, so the even and the odd ones each take a multiplication of 16 bits.
+      const hn::Repartition<std::uint16_t, D> pairs;
+      const auto left = hn::BitCast(pairs, a);
+      const auto right = hn::BitCast(pairs, b);
+      const auto low = hn::Set(pairs, 0xff);
+      const auto odd = hn::Mul(hn::ShiftRight<8>(left), hn::AndNot(low, right));
+      return hn::BitCast(d, hn::Or(hn::And(hn::Mul(left, right), low), odd));
+    } else {
+      return hn::Mul(a, b);
+    }
   }
 };
 
@@ -160,8 +170,7 @@ struct logical {
 };
 
 template <class T, class Op>
-constexpr bool vectorised = has_vectors && (!std::is_same_v<Op, multiply> || std::is_floating_point_v<working<T>> ||
-                                            sizeof(T) == 2 || sizeof(T) == 4);
+constexpr bool vectorised = has_vectors && (!std::is_same_v<Op, multiply> || std::is_arithmetic_v<working<T>>);
 
 template <class T, class Op>
 void combine(std::byte* out, const std::byte* left, const std::byte* right, std::size_t size, void* /*callable*/) {
@@ -184,10 +193,11 @@ void combine(std::byte* out, const std::byte* left, const std::byte* right, std:
 
 template <class T>
 void divide(std::byte* data, std::size_t size, int divisor) {
-  // A narrow integer could not hold the divisor.
-  using number = std::conditional_t<std::is_integral_v<T>, decltype(T() / divisor), working<T>>;
+  // Floating-point division has vectors. With more bits than both operands, it never rounds up to the next integer.
+  using exact = std::conditional_t<sizeof(T) <= 2, float, double>;
+  using number = std::conditional_t<std::is_integral_v<T> && sizeof(T) <= 4, exact, working<T>>;
   std::size_t at = 0;
-  if constexpr (has_vectors && std::is_floating_point_v<number>) {
+  if constexpr (has_vectors && std::is_floating_point_v<working<T>>) {
     const hn::ScalableTag<number> d;
     const std::size_t step = hn::Lanes(d) * sizeof(T);
     const auto divisors = hn::Set(d, static_cast<number>(divisor));
@@ -196,10 +206,9 @@ void divide(std::byte* data, std::size_t size, int divisor) {
       store_lanes<T>(d, plain(d, hn::Div(load_lanes<T>(d, data + at), divisors)), data + at);
     }
   }
-#pragma GCC unroll 1
   for (; at < size; at += sizeof(T)) {
     const auto quotient = static_cast<number>(detail::load<T>(data + at)) / static_cast<number>(divisor);
-    detail::store(data + at, static_cast<T>(plain(quotient)));
+    detail::store(data + at, static_cast<T>(std::is_integral_v<T> ? quotient : plain(quotient)));
   }
 }
 

@@ -100,9 +100,11 @@ bool displaces(const T& right, const T& left) {
   const auto& [old_value, old_index] = left;
   const bool new_is_nan = new_value != new_value;
   const bool old_is_nan = old_value != old_value;
-  if (new_is_nan != old_is_nan) return new_is_nan;
-  if (new_is_nan || new_value == old_value) return new_index < old_index;
-  return Op == reduce_op::minloc ? new_value < old_value : old_value < new_value;
+  const bool beyond = Op == reduce_op::minloc ? new_value < old_value : old_value < new_value;
+  const bool equal = new_value == old_value;
+  const bool earlier = new_index < old_index;
+  // Without branches, which real data would mispredict half of the time.
+  return beyond | (new_is_nan & !old_is_nan) | ((equal | (new_is_nan & old_is_nan)) & earlier);
 }
 
 /// The `kernel` of `minloc`, `maxloc` or a callable.

@@ -105,6 +105,23 @@ TEST_CASE("floating-point numbers reduce, and NaN wins in min and max") {
   CHECK(reals_are_right<double>());
 }
 
+TEST_CASE("an integer's quotient is exact on either side of a multiple of the divisor") {
+  const auto is_exact = []<class T>(T most, int divisor) {
+    const auto multiple = static_cast<T>(most / divisor * divisor);
+    const auto before = static_cast<T>(multiple - (most > 0 ? 1 : -1));
+    const auto is_right = [&](T sum) { return divided(sum, divisor) == static_cast<T>(sum / divisor); };
+    return is_right(multiple) && is_right(before);
+  };
+  int wrong = 0;
+  for (int divisor = 2; divisor <= 1 << 20; divisor += 1 + divisor / 512) {
+    wrong += !is_exact(std::numeric_limits<std::uint16_t>::max(), divisor);
+    wrong += !is_exact(std::numeric_limits<std::int16_t>::min(), divisor);
+    wrong += !is_exact(std::numeric_limits<std::uint32_t>::max(), divisor);
+    wrong += !is_exact(std::numeric_limits<std::int32_t>::min(), divisor);
+  }
+  CHECK(wrong == 0);
+}
+
 TEST_CASE("complex numbers add, multiply and divide") {
   CHECK(combined<std::complex<float>>(reduce_op::sum, {1, 2}, {3, -5}) == std::complex<float>(4, -3));
   CHECK(combined<std::complex<float>>(reduce_op::prod, {1, 2}, {3, -5}) == std::complex<float>(13, 1));
