@@ -43,6 +43,7 @@ task<figures> measure(team world, const trial& measured) {
   const collective_data data(shape, measured, world.rank(), world.size());
   rotation roots(world.size());
   const repeater repeat = [&](std::size_t calls) { return call(world, shape.kind, data, roots, calls); };
+  co_await repeat(shape.calls_to_link(world.size()));
   figures result = co_await time_batches(world, measured, 1, repeat);
   data.prepare();
   co_await repeat(1);

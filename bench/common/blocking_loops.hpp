@@ -53,6 +53,7 @@ figures time_collective(const company& world, const trial& measured, const colle
       touch(data.out(root));
     }
   };
+  repeat(data.shape().calls_to_link(world.size));
   figures result = time_batches(world, measured, 1, repeat);
   data.prepare();
   repeat(1);

@@ -41,6 +41,12 @@ struct collective_shape {
   bool to_root = false;    ///< Only the root gets an output.
   bool scattered = false;  ///< An input has a block for each rank.
   bool uneven = false;
+
+  /// The calls beyond the usual warm-up that make every link which the timed ones use.
+  [[nodiscard]] std::size_t calls_to_link(int ranks) const {
+    const bool rooted = to_root || from == sources::root || kind == collective::fanin || kind == collective::fanout;
+    return rooted ? ranks : 0;
+  }
 };
 
 std::span<const collective_shape> collective_shapes();
@@ -68,6 +74,8 @@ class collective_data {
   static collective_data for_allreduce_in_place(const trial& measured, int rank, int ranks) {
     return {shape_of("allreduce"), measured, rank, ranks, true};
   }
+
+  [[nodiscard]] const collective_shape& shape() const { return shape_; }
 
   /// Each is empty where this rank has none.
   [[nodiscard]] std::span<float> in(int root = 0) const {

@@ -47,14 +47,18 @@ def peers_for(table: Table) -> list[Peer]:
     tcp = table.transport == "tcp"
     btl = "tcp --mca btl_tcp_if_include lo" if tcp else "sm"
     ucx = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"} if tcp else {"UCX_TLS": "sm,self"}
+    # The usual way to hook mmap patches code, which adds 0.4 s to every launch. Nothing is registered here.
+    ucx |= {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
     over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self"
     mpich = ucx | ({"MPIR_CVAR_NOLOCAL": "1"} if tcp else {})
     with_ucc = "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
     if table.oversubscribed:
         mpich |= {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16"}
+    # Except on UCX, Open MPI puts a host's windows in shared memory whatever the transport.
+    plain_suites = tuple(suite for suite in MPI_SUITES if not tcp or suite != "rma")
     return [
-        Peer("openmpi", "openmpi", f"--mca pml ob1 --mca btl self,{btl}", ucx),
-        Peer("ucx", "openmpi", over_ucx, ucx),
+        Peer("openmpi", "openmpi", f"--mca pml ob1 --mca btl self,{btl}", ucx, plain_suites),
+        Peer("ucx", "openmpi", over_ucx + (" --mca osc ucx" if tcp else ""), ucx),
         Peer("ucc", "openmpi", f"{over_ucx} {with_ucc}", ucx, COLLECTIVE_SUITES),
         Peer("mpich", "mpich", "", mpich),
         Peer("gloo", "gloo", suites=("allreduce", "collectives") if tcp else ()),

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstdlib>
 
 #ifndef MPIX_BFLOAT16
 #define MPIX_BFLOAT16 MPI_DATATYPE_NULL
@@ -46,6 +47,8 @@ figures measure(place world, const trial& measured) {
   // Floats of 16 bits are an extension, which a library may lack in whole or in part.
   if (kind.type == element::float16 || kind.type == element::bfloat16) {
     if (type == MPI_DATATYPE_NULL || kind.op == combiner::avg) return {};
+    // UCC fails on only some ranks, and the others hang.
+    if (std::getenv("OMPI_MCA_coll_ucc_enable") != nullptr) return {};
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     const int status = call();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
