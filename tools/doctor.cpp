@@ -78,11 +78,10 @@ finding examine_locked_memory(const options& settings, bool has_port) {
 }
 
 std::string missing_device_cure() {
-  if (has_entries("/sys/class/infiniband_verbs") && !has_entries("/dev/infiniband")) {
-    return "the kernel has a device, but /dev/infiniband is missing: in Docker, add --device=/dev/infiniband";
-  }
   if (has_entries("/sys/class/infiniband")) {
-    return "the kernel has a device: run `modprobe ib_uverbs`, and install its provider (ibverbs-providers on Debian)";
+    return has_entries("/dev/infiniband")
+               ? "the kernel has a device: install its provider (ibverbs-providers on Debian)"
+               : "the kernel has a device, but not in /dev: load ib_uverbs; in Docker, add --device=/dev/infiniband";
   }
   return "if this host has an adapter, load its driver (such as `modprobe mlx5_ib`) and check `rdma link`; if not, "
          "set COLANE_TRANSPORTS=shm,tcp";
