@@ -100,11 +100,13 @@ bool displaces(const T& right, const T& left) {
   const auto& [old_value, old_index] = left;
   const bool new_is_nan = new_value != new_value;
   const bool old_is_nan = old_value != old_value;
+  const bool earlier = new_index < old_index;
+  if (new_is_nan | old_is_nan) [[unlikely]] {
+    return new_is_nan == old_is_nan ? earlier : new_is_nan;
+  }
   const bool beyond = Op == reduce_op::minloc ? new_value < old_value : old_value < new_value;
   const bool equal = new_value == old_value;
-  const bool earlier = new_index < old_index;
-  // Without branches, which real data would mispredict half of the time.
-  return beyond | (new_is_nan & !old_is_nan) | ((equal | (new_is_nan & old_is_nan)) & earlier);
+  return beyond | (equal & earlier);
 }
 
 /// The `kernel` of `minloc`, `maxloc` or a callable.
