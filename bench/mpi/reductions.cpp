@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <stdexcept>
 
 #ifndef MPIX_BFLOAT16
 #define MPIX_BFLOAT16 MPI_DATATYPE_NULL
@@ -53,6 +54,12 @@ figures measure(place world, const trial& measured) {
     const int status = call();
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
     if (status != MPI_SUCCESS) return {};
+    try {
+      data.check();
+    } catch (const std::runtime_error&) {
+      // MPICH accepts every operator on bfloat16, and does not compute them all.
+      return {};
+    }
   }
   figures result = time_batches(measured, 1, [&](std::size_t calls) {
     for (; calls > 0; --calls) {
