@@ -82,12 +82,12 @@ inline bool execution::checks_itself() {
   check_call_of_previous();
   if (team().checks_along_ranks()) return;
   const plan& fixed = team().tree(0);
-  if (fixed.parent != no_peer) launch<outgoing>(others_, fixed.parent, const_bytes());
+  if (fixed.parent != no_peer) send(others_, fixed.parent, {});
   for (const int child : fixed.children) launch<incoming>(others_, child, bytes());
 }
 
 void execution::show_call_to_next() {
-  if (rank() + 1 < size() && team().checks_along_ranks()) launch<outgoing>(others_, rank() + 1, const_bytes());
+  if (rank() + 1 < size() && team().checks_along_ranks()) send(others_, rank() + 1, {});
 }
 
 void execution::check_call_of_previous() {
@@ -117,8 +117,8 @@ template <class Transfer, class... Arguments>
 }
 
 template <class Transfer, class... Arguments>
-[[gnu::noinline]] void execution::launch_aside(const Arguments&... arguments) {
-  launch<Transfer>(receives_, arguments...);
+[[gnu::noinline]] bool execution::launch_aside(std::uint32_t& count, Arguments... arguments) {
+  return launch<Transfer>(count, arguments...);
 }
 
 inline void execution::free_spent() noexcept {
@@ -133,7 +133,17 @@ inline void execution::free_spent() noexcept {
   }
 }
 
-[[gnu::flatten]] bool execution::send(int peer, const_bytes data) { return launch<outgoing>(sends_, peer, data); }
+[[gnu::always_inline]] inline bool execution::send(std::uint32_t& count, int peer, const_bytes data) {
+  const bool plain = !cancelled && !failure_ && sched->tracing() == nullptr;
+  const core::handover done =
+      plain ? core::hand_over(group_, peer, level, key.tag, signature_, data) : core::handover();
+  if (done.taken_by == nullptr) [[unlikely]]
+    return launch_aside<outgoing>(count, peer, data);
+  if (done.unsettled != 0) launch_aside<settling>(count, peer, done);
+  return true;
+}
+
+bool execution::send(int peer, const_bytes data) { return send(sends_, peer, data); }
 
 [[gnu::flatten]] void execution::receive(int peer, bytes room) { launch<incoming>(receives_, peer, room); }
 
@@ -149,7 +159,7 @@ kernel execution::combiner() const noexcept {
   } else if (has_kernel(call_.op)) {
     launch<absorbing>(receives_, peer, job);
   } else {
-    launch_aside<staged_absorbing>(peer, job);
+    launch_aside<staged_absorbing>(receives_, peer, job);
   }
 }
 
@@ -160,7 +170,7 @@ void execution::work(const Job& job) {
     sched->charge(job.size());
     job.apply({0, job.size()});
   } else {
-    launch_aside<local_transfer<Job>>(job);
+    launch_aside<local_transfer<Job>>(receives_, job);
   }
 }
 

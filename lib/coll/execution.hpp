@@ -144,9 +144,10 @@ class execution final : public collective_run {
   [[nodiscard]] bool checks_itself();
   template <class Transfer, class... Arguments>
   bool launch(std::uint32_t& count, Arguments&&... arguments);
-  /// For what counts as a receive, and is too slow to be worth inlining.
+  /// For what is too slow to be worth inlining.
   template <class Transfer, class... Arguments>
-  void launch_aside(const Arguments&... arguments);
+  bool launch_aside(std::uint32_t& count, Arguments... arguments);
+  bool send(std::uint32_t& count, int peer, const_bytes data);
   template <class Job>
   void work(const Job& job);
 

@@ -2,6 +2,7 @@
 
 #include <colane/coll/execution.hpp>
 #include <colane/coll/team_state.hpp>
+#include <colane/core/handover.hpp>
 #include <colane/core/receive.hpp>
 #include <colane/core/send.hpp>
 
@@ -124,6 +125,9 @@ class message_transfer : public transfer {
     const std::size_t granule = has_kernel(arguments().op) ? arguments().element_size : 1;
     return {team(), peer, data, options(), signature(), granule};
   }
+  core::settling_send make(int peer, core::handover done) noexcept {
+    return {team(), peer, options(), signature(), done};
+  }
   core::receive_operation make(int peer, bytes room) noexcept { return {team(), peer, room, options(), signature()}; }
   core::receive_operation make(int peer, core::payload_sink& sink, std::size_t size) noexcept {
     return {team(), peer, sink, size, options(), signature()};
@@ -133,6 +137,7 @@ class message_transfer : public transfer {
 };
 
 using outgoing = message_transfer<core::send_operation>;
+using settling = message_transfer<core::settling_send>;
 using incoming = message_transfer<core::receive_operation>;
 
 /// Reduces a message straight out of the transport.

@@ -64,27 +64,48 @@ inline bool outbox::starved(space_id space) const noexcept {
   return attempt::sent;
 }
 
-[[gnu::always_inline]] inline bool outbox::try_eager(send_operation& send) noexcept {
+[[gnu::always_inline]] inline std::optional<links::ticket> outbox::write_eager(wire::address to, const signature* call,
+                                                                               detail::const_bytes data) noexcept {
   links::link* const link = lane_.writer.free_link();
   if (link == nullptr) [[unlikely]]
-    return false;
-  const wire::address to{send.space(), send.tag()};
+    return std::nullopt;
   const bool small = to.fits_label();
-  const std::size_t size = (small ? 0 : to.eager_prefix()) + send.data_.size();
+  const std::size_t size = (small ? 0 : to.eager_prefix()) + data.size();
   std::byte* room = link->reserve(size);
   if (room == nullptr) [[unlikely]]
-    return false;
+    return std::nullopt;
   if (!small) room = detail::store(room, to);
-  if (send.call_ != nullptr) room = detail::store(room, *send.call_);
-  links::fill_room(room, send.data_);
+  if (call != nullptr) room = detail::store(room, *call);
+  links::fill_room(room, data);
   const links::ticket settled =
       link->commit({small ? wire::label(wire::kind::small, to.packed()) : wire::label(wire::kind::eager), size});
   lane_.writer.wrote();
   lane_.sched.charge_copy(size);
+  return settled;
+}
+
+[[gnu::always_inline]] inline bool outbox::try_eager(send_operation& send) noexcept {
+  const std::optional<links::ticket> settled = write_eager({send.space(), send.tag()}, send.call_, send.data_);
+  if (!settled) [[unlikely]]
+    return false;
   leave_line(send);
   send.stage_ = send_operation::stage::committed;
-  lane_.writer.succeed_at(settled, {&send, detail::urgency_of(lane_.level), true});
+  lane_.writer.succeed_at(*settled, {&send, detail::urgency_of(lane_.level), true});
   return true;
+}
+
+std::optional<links::ticket> outbox::try_at_once(wire::address to, const signature& call,
+                                                 detail::const_bytes data) noexcept {
+  send_account& account = accounts_[wire::account_of(to.space)];
+  const std::size_t cost = wire::cost_of(data.size());
+  if (!queue_.empty() || starved(to.space) || data.size() > eager_limit_ || account.credit < cost) return std::nullopt;
+  lane_.writer.end_burst();
+  const std::optional<links::ticket> settled = write_eager(to, &call, data);
+  if (settled) {
+    account.credit -= cost;
+    account.sent.add(data.size());
+  }
+  return settled;
 }
 
 [[gnu::noinline]] bool outbox::try_rendezvous(send_operation& send) noexcept {

@@ -27,6 +27,8 @@ class outbox {
   /// The link is known, and with it how much an eager frame can carry.
   void open(std::size_t max_frame) noexcept;
   void send(send_operation& send);
+  /// Sends a collective's message if it can be copied to the link now, and gives its ticket.
+  std::optional<links::ticket> try_at_once(wire::address to, const signature& call, detail::const_bytes data) noexcept;
   /// Fails a send, unless it is past its commit point.
   void abandon(send_operation& send, const std::exception_ptr& failure) noexcept;
   /// Abandons the sends that are doomed; all of them if there is a `loss`.
@@ -50,6 +52,7 @@ class outbox {
   attempt try_send(send_operation& send) noexcept;
   void begin_burst(const send_operation& first) noexcept;
   bool try_eager(send_operation& send) noexcept;
+  std::optional<links::ticket> write_eager(wire::address to, const signature* call, detail::const_bytes data) noexcept;
   bool try_rendezvous(send_operation& send) noexcept;
   bool try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept;
   void leave_line(send_operation& send) noexcept;

@@ -1,4 +1,5 @@
 #include <colane/core/endpoint.hpp>
+#include <colane/core/handover.hpp>
 #include <colane/core/peer.hpp>
 #include <colane/core/send.hpp>
 #include <colane/sched/tracer.hpp>
@@ -35,6 +36,18 @@ detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
   if (!doom() && !home.has_lost(world_rank)) return false;
   fail(doom() ? doom() : home.loss_of(world_rank));
   return true;
+}
+
+[[gnu::flatten]] handover hand_over(const group& team, int peer, priority lane, std::uint64_t tag,
+                                    const signature& call, detail::const_bytes data) noexcept {
+  const endpoint& home = team.home();
+  core::peer* const known = home.find_peer(team.world_rank(peer));
+  if (known == nullptr || home.troubled() || data.size() > home.limits().max_message) [[unlikely]]
+    return {};
+  lane_end& end = known->lane(lane);
+  const std::optional<links::ticket> settled = end.sends.try_at_once({space_of(team.key(), true), tag}, call, data);
+  if (!settled) return {};
+  return {&end.writer, end.writer.has_settled(*settled) ? 0 : *settled};
 }
 
 void send_operation::cancel() noexcept {

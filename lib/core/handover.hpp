@@ -1,0 +1,38 @@
+#pragma once
+
+#include <colane/base/bytes.hpp>
+#include <colane/core/frame_writer.hpp>
+#include <colane/core/send.hpp>
+
+#include <cstdint>
+
+namespace colane::core {
+
+/// What became of a message that was offered to its link with no operation.
+struct handover {
+  frame_writer* taken_by = nullptr;  ///< Null if it needs a `send_operation`.
+  links::ticket unsettled = 0;       ///< Unless 0, the peer needs this rank's help until then: see `settling_send`.
+};
+
+/// Copies a collective's message onto the link to a member, if nothing stands in the way.
+handover hand_over(const group& team, int peer, priority lane, std::uint64_t tag, const signature& call,
+                   detail::const_bytes data) noexcept;
+
+/// What is left of a send after its `hand_over`. That is past the commit point.
+class settling_send : public send_operation {
+ public:
+  settling_send(group& team, int peer, const operation_options& options, const signature& call, handover done) noexcept
+      : send_operation(team, peer, {}, options, call), done_(done) {}
+
+  detail::progress start(detail::waiter& starter) noexcept {
+    return start_with(starter, [&] {
+      done_.taken_by->succeed_at(done_.unsettled, {this, detail::urgency_of(lane_for(starter.level)), true});
+    });
+  }
+  static void cancel() noexcept {}
+
+ private:
+  handover done_;
+};
+
+}  // namespace colane::core
