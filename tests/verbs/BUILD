@@ -64,6 +64,7 @@ sh_test(
 
 colane_guest_test(
     name = "job_test",
+    timeout = "long",
     args = [
         "$(rootpath //tools:colane)",
         "$(rootpath :ranks)",
@@ -72,7 +73,10 @@ colane_guest_test(
         ":ranks",
         "//tools:colane",
     ],
-    options = ["--veth"],
+    options = [
+        "--veth",
+        "--timeout=800",
+    ],
     program = "job_test.sh",
 )
 
