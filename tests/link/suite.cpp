@@ -342,6 +342,17 @@ TEST_CASE("exposed memory can be written, ahead of later frames, and mapped") {
   CHECK(from.wire->map(*key, size) == nullptr);
 }
 
+TEST_CASE("a link that maps takes a write although it is full") {
+  const heap_region heap(64);
+  rig test(each_subject());
+  links::link& from = *test.a.at.normal.wire;
+  if (!from.abilities().maps) return;
+  const links::remote_key key = test.b.at.normal.wire->expose(heap.memory().first(64)).value();
+  test.fill(priority::normal);
+  CHECK(from.write(key, pattern(0, 64), 64).size == 64);
+  CHECK(holds(heap.memory().data(), pattern(0, 64)));
+}
+
 TEST_CASE("a frame wakes a sleeping rank") {
   rig test(each_subject(), {.spin_us = 0});
   const priority lane = each_lane();
