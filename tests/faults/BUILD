@@ -18,7 +18,7 @@ _DATA = [
 
 [sh_test(
     name = name,
-    size = "medium",
+    size = "large" if "heavy" in tags else "medium",
     srcs = ["drive.py"],
     args = ["$(rootpath :workload)"] + args,
     data = _DATA,
