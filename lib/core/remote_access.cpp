@@ -81,8 +81,11 @@ void remote_access::withdraw(series& shorter, const std::exception_ptr& failure)
 
 void remote_access::start(access& added) noexcept {
   added.unlink();
-  step made = failure_ ? step::stalled : advance(added);
+  // A stream of short accesses would otherwise take the room that a long one waits for, again and again.
+  if (failure_ || (stalled_ && !queue_.empty())) return enqueue(added);
+  step made = advance(added);
   while (made == step::moved && lane_.sched.turn_left()) made = advance(added);
+  stalled_ = made == step::stalled;
   if (made != step::finished) enqueue(added);
 }
 
@@ -98,7 +101,8 @@ void remote_access::pump() noexcept {
     if (queue_.empty()) continue;
     access& next = queue_.pop_front();
     const step made = advance(next);
-    if (made == step::stalled) queue_.push_front(next);
+    stalled_ = made == step::stalled;
+    if (stalled_) queue_.push_front(next);
     if (made == step::moved) queue_.push_back(next);
     going |= made != step::stalled;
   }
