@@ -112,6 +112,9 @@ const std::vector<row>& table() {
        "Microseconds that a rank with nothing to do keeps polling before it sleeps."},
       {"high_burst_us", number{&options::high_burst_us, 0, 1'000'000'000},
        "Microseconds of unbroken high work after which one normal step runs. 0 turns that off."},
+      {"queue_delay_us", number{&options::queue_delay_us, 0, 1'000'000},
+       "Microseconds of queueing that a normal lane may cause in the network while a high lane is in use. 0 lifts "
+       "that limit."},
       {"stall_report_s", number{&options::stall_report_s, 0, 1'000'000},
        "Seconds after which a pending send or collective logs what it waits for. 0 turns that off."},
       {"hold_report_ms", number{&options::hold_report_ms, 0, 1'000'000},

@@ -62,6 +62,7 @@ struct options {
   text reactor = text::by_default{"auto"};
   number spin_us = number::by_default{500};
   number high_burst_us = number::by_default{1000};
+  number queue_delay_us = number::by_default{100};
   number stall_report_s = number::by_default{60};
   number hold_report_ms = number::by_default{100};
   text trace = text::by_default{};

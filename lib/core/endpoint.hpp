@@ -5,6 +5,7 @@
 #include <colane/sched/scheduler.hpp>
 #include <colane/sched/task.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -28,6 +29,8 @@ struct endpoint_limits {
   bool trusted = true;
   /// Operations that may wait in each of this rank's own queues. The two ends may differ in this.
   std::size_t max_pending = std::size_t{1} << 24;
+  /// What the normal lane may add to a network's queue while a high lane is in use; 0 for no limit. Ends may differ.
+  std::chrono::microseconds queue_delay{100};
 };
 
 /// One rank's end of all its links: it matches messages, and runs the protocols that move them. It outlives its groups,
@@ -84,6 +87,9 @@ class endpoint final : public links::connector_listener {
   [[noreturn]] void reject_pending(const char* what) const;
   /// A lane has less to linger for.
   void linger_progressed() noexcept;
+
+  /// Until when a high lane of this rank across a network counts as in use.
+  detail::time_point urgent_until;
 
  private:
   class linger;

@@ -1,6 +1,7 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/lane_end.hpp>
 #include <colane/core/matcher.hpp>
+#include <colane/core/pace_window.hpp>
 #include <colane/core/peer.hpp>
 #include <colane/core/remote_access.hpp>
 
@@ -19,10 +20,13 @@ std::optional<std::size_t> control_size(kind what) {
     case kind::pull: return sizeof(wire::pull_request);
     case kind::want: return sizeof(wire::want_change);
     case kind::written:
+    case kind::echo:
     case kind::credit: return sizeof(std::uint64_t);
     case kind::decline:
     case kind::withdraw:
     case kind::pulled:
+    case kind::probe:
+    case kind::pace:
     case kind::goodbye: return 0;
     default: return std::nullopt;
   }
@@ -49,9 +53,9 @@ remote_access& lane_end::one_sided() {
   return *one_sided_;
 }
 
-void lane_end::open() noexcept {
+void lane_end::open(links::link& outlet) noexcept {
   sends.open(link_->abilities().max_frame);
-  writer.open(*link_);
+  writer.open(outlet);
 }
 
 void lane_end::shut() noexcept {
@@ -150,9 +154,19 @@ void lane_end::on_announcement(links::frame_header header, const wire::announcem
     case kind::written: return downloads.on_written(argument, load<std::uint64_t>(payload));
     case kind::pull: return downloads.on_pull(argument, load<wire::pull_request>(payload));
     case kind::pulled: return uploads.on_pulled(argument);
+    case kind::probe: return on_probe(argument);
+    case kind::echo:
+    case kind::pace: return;  // the pacer has seen it, if there is one
     case kind::goodbye: heard_goodbye_ = true; return peer_.review();
     default: return on_announcement(header, load<wire::announcement>(payload));
   }
+}
+
+// Even a rank that does not pace answers. A peer that probes and never reads gets no more than its window has use for.
+void lane_end::on_probe(std::uint64_t number) noexcept {
+  if (writer.queued_controls() >= 2 * pace_window::most_probes) return;
+  const std::int64_t arrival = std::chrono::nanoseconds(sched.now().time_since_epoch()).count();
+  writer.send_control(wire::label(kind::echo, number), detail::bytes_of_value(arrival));
 }
 
 std::byte* lane_end::destination_of(links::frame_header header) noexcept {

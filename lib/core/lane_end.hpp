@@ -34,8 +34,8 @@ class lane_end final : public links::link_listener {
     link_ = &joined;
     broken_ = false;
   }
-  /// Frames may be sent too.
-  void open() noexcept;
+  /// Frames may be sent too, through `outlet`: the link itself, or its pacer.
+  void open(links::link& outlet) noexcept;
   /// Nothing more is sent or believed.
   void shut() noexcept;
   /// Fails all that is past its commit point. The link must be severed.
@@ -74,6 +74,7 @@ class lane_end final : public links::link_listener {
   bool within_limit(std::size_t message_size) noexcept;
   void on_announcement(links::frame_header header, const wire::announcement& announced) noexcept;
   void on_control(links::frame_header header, const std::byte* payload) noexcept;
+  void on_probe(std::uint64_t number) noexcept;
   void pump() noexcept;
 
   bool believed_ = true;

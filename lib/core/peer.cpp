@@ -1,5 +1,6 @@
 #include <colane/core/endpoint.hpp>
 #include <colane/core/group_table.hpp>
+#include <colane/core/pacer.hpp>
 #include <colane/core/peer.hpp>
 #include <colane/core/remote_table.hpp>
 
@@ -25,6 +26,7 @@ peer::peer(endpoint& home, int world_rank)
 peer::~peer() {
   home_.sched().timers().remove(*this);
   if (pair_) pair_->sever(gone_);
+  pair_.reset();  // before the pacer, which listens to it
 }
 
 links::link* peer::mapping_link(priority which) const noexcept {
@@ -41,12 +43,15 @@ void peer::on_joined(std::unique_ptr<links::link_pair> pair) {
   pair_ = std::move(pair);
   early_break_.reset();
   for (const priority which : lanes) lane(which).join(pair_->lane(which));
-  pair_->listen({.normal = &normal_, .high = &high_});
+  const bool paced = pair_->lane(priority::normal).abilities().networked && world_rank_ != home_.rank() &&
+                     home_.limits().queue_delay.count() > 0;
+  pacer_ = paced ? std::make_unique<pacer>(*pair_, normal_, high_) : nullptr;
+  pair_->listen(paced ? pacer_->listeners() : per_lane<links::link_listener*>{.normal = &normal_, .high = &high_});
 }
 
 void peer::on_linked() noexcept {
   linked_ = true;
-  for (const priority which : lanes) lane(which).open();
+  for (const priority which : lanes) lane(which).open(pacer_ ? pacer_->lane(which) : pair_->lane(which));
   if (early_break_) break_link(*early_break_);
 }
 
@@ -123,6 +128,7 @@ void peer::sever() noexcept {
   if (pair_ && !pair_->sever(gone_)) return home_.sched().timers().add(*this, home_.sched().now() + sever_interval);
   for (const priority which : lanes) lane(which).fail_committed(home_.loss_of(world_rank_));
   pair_.reset();
+  pacer_.reset();
   home_.exposed().on_severed(world_rank_, gone_);
 }
 

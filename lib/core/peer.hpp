@@ -13,6 +13,8 @@
 
 namespace colane::core {
 
+class pacer;
+
 /// The life of the link pair to one rank: connecting, goodbyes, and winding up after a loss.
 class peer final : private detail::timer {
  public:
@@ -67,6 +69,7 @@ class peer final : private detail::timer {
   lane_end normal_;
   lane_end high_;
   std::unique_ptr<links::link_pair> pair_;
+  std::unique_ptr<pacer> pacer_;
   std::optional<error> loss_;
   std::optional<std::string> early_break_;
   std::vector<std::vector<std::byte>> notices_;

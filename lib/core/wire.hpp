@@ -45,9 +45,15 @@ enum class kind : std::uint8_t {
   leave,   ///< exposed memory   | int32, unused. The sender has finished with it.
   drop,    ///< exposed memory   | int32: the rank to blame. The sender has given it up.
   nudge,   ///< Only wakes the receiver.
+
+  // Pacing, on the high lane.
+  probe,  ///< number
+  echo,   ///< its number | int64: nanoseconds on the clock of the rank that answers
+  pace,   ///< The sender uses a high lane, and asks for the queue towards it to be kept short.
 };
 
 constexpr bool is_one_sided(kind what) { return what >= kind::store && what <= kind::nudge; }
+constexpr bool is_pacing(kind what) { return what >= kind::probe && what <= kind::pace; }
 
 inline constexpr unsigned argument_bits = 39;
 inline constexpr unsigned small_tag_bits = 24;

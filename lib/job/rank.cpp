@@ -30,7 +30,8 @@ rank::rank(node& process, int world_rank)
       transports_(sched_, process.settings()),
       connector_(process, world_rank, sched_, transports_),
       endpoint_(sched_, connector_, world_rank, process.who().size(),
-                {.max_pending = static_cast<std::size_t>(*process.settings().max_pending)}),
+                {.max_pending = static_cast<std::size_t>(*process.settings().max_pending),
+                 .queue_delay = std::chrono::microseconds(*process.settings().queue_delay_us)}),
       world_(coll::make_world(endpoint_, process.who().places, process.settings(), process.who().rules)) {
   sched_.set_host(*this);
   sched_.share_core(process.who().shares_cores);

@@ -13,7 +13,7 @@ using blob = std::vector<std::byte>;
 using detail::const_bytes;
 
 /// Changes whenever anything that ranks say to each other does, on links too.
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
 
 template <class T>
 concept plain = std::has_unique_object_representations_v<T>;

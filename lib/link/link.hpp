@@ -90,6 +90,7 @@ class link {
     bool maps = false;          ///< `map` and `map_for_good` work.
     bool reads = false;         ///< `read` and `confirm` work.
     bool atomics = false;       ///< `atomic` works too.
+    bool networked = false;     ///< The lanes may share a queue on the way. Such a link opens no `batch`.
   };
 
   explicit link(limits stated) noexcept : limits_(stated) {}

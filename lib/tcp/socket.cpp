@@ -31,15 +31,6 @@ bool is_ipv6(int socket) {
   return ::getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &size) == 0 && domain == AF_INET6;
 }
 
-bool stays_on_host(int socket) {
-  sockaddr_in6 peer{};
-  socklen_t size = sizeof peer;
-  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return false;
-  if (peer.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&peer.sin6_addr);
-  return ntohl(detail::load<sockaddr_in>(reinterpret_cast<std::byte*>(&peer)).sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
-         IN_LOOPBACKNET;
-}
-
 std::size_t queue_length(int socket, unsigned long queue) noexcept {
   int bytes = 0;
   ::ioctl(socket, queue, &bytes);
@@ -53,6 +44,15 @@ void apply_marking(int socket, priority lane, const lane_marking& marking) {
   set(socket, IPPROTO_IP, IP_TOS, marking.traffic_class, "traffic class");
   if (is_ipv6(socket)) set(socket, IPPROTO_IPV6, IPV6_TCLASS, marking.traffic_class, "traffic class");
   set(socket, SOL_SOCKET, SO_PRIORITY, lane == priority::high ? highest_unprivileged_priority : 0, "priority");
+}
+
+bool stays_on_host(int socket) {
+  sockaddr_in6 peer{};
+  socklen_t size = sizeof peer;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return false;
+  if (peer.sin6_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&peer.sin6_addr);
+  return ntohl(detail::load<sockaddr_in>(reinterpret_cast<std::byte*>(&peer)).sin_addr.s_addr) >> IN_CLASSA_NSHIFT ==
+         IN_LOOPBACKNET;
 }
 
 void tune(int socket) {

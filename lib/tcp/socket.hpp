@@ -9,6 +9,8 @@
 namespace colane::tcp {
 
 void apply_marking(int socket, priority lane, const lane_marking& marking);
+/// Whether the peer has a loopback address.
+bool stays_on_host(int socket);
 /// Turns delays off, and caps what the kernel may hold and have in flight.
 void tune(int socket);
 

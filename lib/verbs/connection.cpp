@@ -23,7 +23,10 @@ std::optional<links::remote_key> key_of(links::const_bytes memory, const ibv_mr*
 }  // namespace
 
 connection::connection(shared_lane& lane, connection* sibling)
-    : link({.max_frame = max_frame(lane.which()), .reads = true, .atomics = lane.device().has_atomics()}),
+    : link({.max_frame = max_frame(lane.which()),
+            .reads = true,
+            .atomics = lane.device().has_atomics(),
+            .networked = true}),
       lane_(lane),
       sibling_(sibling),
       pair_(lane, *this, *this),

@@ -52,3 +52,16 @@ colane_test(
         "//tests/sim",
     ],
 )
+
+colane_test(
+    name = "pacing_test",
+    timeout = "moderate",
+    srcs = ["pacing_test.cpp"],
+    tags = ["no_tsan"],  # it has one thread
+    deps = [
+        "//lib/core",
+        "//lib/rma",
+        "//lib/sched",
+        "//tests/sim",
+    ],
+)

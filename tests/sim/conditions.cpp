@@ -17,6 +17,7 @@ conditions conditions::drawn_from(std::uint64_t seed) {
   drawn.reads = drawn.writes && drawn.borrows;
   drawn.hangs_up = random.one_in(2);
   drawn.false_starts = random.one_in(4);
+  drawn.networked = !drawn.maps;
   return drawn;
 }
 
@@ -24,6 +25,7 @@ conditions conditions::drawn_within_hosts(std::uint64_t seed) {
   conditions drawn = drawn_from(~seed);
   drawn.tickets = drawn.borrows = drawn.reads = false;
   drawn.writes = drawn.maps = true;
+  drawn.networked = false;
   return drawn;
 }
 
@@ -31,6 +33,7 @@ conditions conditions::drawn_between_hosts(std::uint64_t seed) {
   conditions drawn = drawn_from(seed);
   drawn.borrows = drawn.writes = drawn.reads = !drawn.tickets;
   drawn.maps = false;
+  drawn.networked = true;
   return drawn;
 }
 
@@ -40,7 +43,7 @@ std::string conditions::describe() const {
          to_string(control_delay.count()) + " ns control; frames of " + to_string(max_frame) + ", capacity " +
          to_string(capacity) + (tickets ? ", tickets" : "") + (borrows ? ", borrows" : "") +
          (writes ? ", writes" : "") + (maps ? ", maps" : "") + (reads ? ", reads" : "") +
-         (hangs_up ? ", hangs up" : "") + (false_starts ? ", false starts" : "");
+         (networked ? ", networked" : "") + (hangs_up ? ", hangs up" : "") + (false_starts ? ", false starts" : "");
 }
 
 }  // namespace colane::sim

@@ -10,6 +10,8 @@
 
 namespace colane::sim {
 
+class bottleneck;
+
 /// What the simulated network is like. The defaults are a quick, roomy network that can do nothing but copy frames.
 struct conditions {
   per_lane<nanoseconds> delay{nanoseconds(1000), nanoseconds(1000)};
@@ -36,6 +38,10 @@ struct conditions {
   bool jitters = true;
   /// Whether ranks hear that one they have no link to has finished. In a large job, that is most of the events.
   bool tells_strangers = true;
+  /// Whether the links say that they cross a network, so that the core paces them.
+  bool networked = false;
+  /// What every parcel passes through, if anything.
+  bottleneck* narrows = nullptr;
 
   static conditions drawn_from(std::uint64_t seed);
   /// Links like shared memory, and like TCP or verbs.

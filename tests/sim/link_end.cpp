@@ -2,6 +2,8 @@
 
 #include <colane/link/shared_heap.hpp>
 
+#include "tests/sim/bottleneck.hpp"
+
 #include <algorithm>
 #include <cstring>
 
@@ -12,7 +14,11 @@ using links::frame_header;
 using links::ticket;
 
 link_end::link_end(transport& home, const conditions& kind, priority lane, int peer)
-    : link({.max_frame = kind.max_frame, .maps = kind.maps, .reads = kind.reads, .atomics = kind.reads}),
+    : link({.max_frame = kind.max_frame,
+            .maps = kind.maps,
+            .reads = kind.reads,
+            .atomics = kind.reads,
+            .networked = kind.networked}),
       home_(home),
       network_(kind),
       lane_(lane),
@@ -173,9 +179,15 @@ void link_end::launch_flushed() {
 void link_end::launch(parcel next) {
   if (other_ == nullptr) return;
   const nanoseconds on_the_wire(next.weight() / 16);
-  last_landing_ = std::max(last_landing_, home_.cpu_.now() + delay()) + on_the_wire;
+  const std::size_t outbound = next.what == parcel::kind::fetch ? sizeof next.header : next.weight();
+  const time_point left = pass(home_.where_.rank, other_->home_.where_.rank, outbound, home_.cpu_.now());
+  last_landing_ = std::max(last_landing_, left + delay()) + on_the_wire;
   flying_.push_back(std::move(next));
   home_.time_.at(last_landing_, [this] { land(); });
+}
+
+time_point link_end::pass(int from, int to, std::size_t bytes, time_point arrival) const {
+  return network().narrows != nullptr ? network().narrows->pass(from, to, lane_, bytes, arrival) : arrival;
 }
 
 void link_end::land() {
@@ -192,7 +204,10 @@ void link_end::land() {
   if (landed.what == parcel::kind::fetch) land_fetch(landed);
   // A frame holds its room until the peer polls; all else is the adapter's work.
   const bool needs_poll = landed.what == parcel::kind::frame || landed.what == parcel::kind::hang_up;
-  if (landed.mark != 0) acknowledge(needs_poll ? 0 : landed.weight(), landed.mark, home_.time_.now());
+  const time_point now = home_.time_.now();
+  const bool returns = landed.what == parcel::kind::fetch;
+  const time_point answered = returns ? pass(other_->home_.where_.rank, home_.where_.rank, landed.weight(), now) : now;
+  if (landed.mark != 0) acknowledge(needs_poll ? 0 : landed.weight(), landed.mark, answered);
   if (!needs_poll) return;
   other_->arrived_.push_back(std::move(landed));
   other_->ask_for_poll();

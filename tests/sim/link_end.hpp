@@ -81,6 +81,7 @@ class link_end final : public links::link {
   links::ticket queue(parcel next);
   void launch_flushed();
   void launch(parcel next);
+  [[nodiscard]] time_point pass(int from, int to, std::size_t bytes, time_point arrival) const;
   void land();
   links::posted fetch(links::remote_key source, links::bytes room, std::optional<links::atomic_request> change);
   static void land_fetch(const parcel& landed);

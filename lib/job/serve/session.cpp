@@ -57,10 +57,12 @@ void session::take(report news) {
 void session::begin(terms agreed) {
   address_ = std::move(agreed.address);
   max_message_ = agreed.max_message;
-  const core::endpoint_limits limits{.credit = connection_credit,
-                                     .max_message = max_message_,
-                                     .trusted = false,
-                                     .max_pending = static_cast<std::size_t>(*home().rank().settings().max_pending)};
+  const core::endpoint_limits limits{
+      .credit = connection_credit,
+      .max_message = max_message_,
+      .trusted = false,
+      .max_pending = static_cast<std::size_t>(*home().rank().settings().max_pending),
+      .queue_delay = std::chrono::microseconds(*home().rank().settings().queue_delay_us)};
   endpoint_ = std::make_unique<core::endpoint>(*sched, *this, 0, 2, limits);
   ends_ = std::make_unique<pair_of_ends>(*endpoint_, std::vector<int>());
   ends_->open(0);

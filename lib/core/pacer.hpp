@@ -1,0 +1,90 @@
+#pragma once
+
+#include <colane/base/priority.hpp>
+#include <colane/core/pace_window.hpp>
+#include <colane/link/link.hpp>
+#include <colane/sched/runnable.hpp>
+#include <colane/sched/scheduler.hpp>
+#include <colane/sched/timer_heap.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace colane::core {
+
+class lane_end;
+
+/// Stands between the core and a link pair that crosses a network. While this rank or the peer uses a high lane, to
+/// anyone, it has the normal lane say that it is full whenever its `pace_window` does. Other pairs have no pacer.
+class pacer final : private detail::timer {
+ public:
+  pacer(links::link_pair& pair, lane_end& normal, lane_end& high);
+  pacer(const pacer&) = delete;
+  pacer& operator=(const pacer&) = delete;
+  ~pacer();
+
+  /// What the pair is to deliver to.
+  per_lane<links::link_listener*> listeners() noexcept { return {.normal = &normal_, .high = &high_}; }
+  /// What the core is to send on. It passes on only what moves bytes; keys and mappings are for the link itself.
+  links::link& lane(priority which) noexcept { return which == priority::high ? high_ : normal_; }
+
+ private:
+  class tap final : public links::link, public links::link_listener {
+   public:
+    tap(pacer& owner, links::link& below, lane_end& end) noexcept;
+
+    std::byte* reserve(std::size_t size) noexcept override;
+    links::ticket commit(links::frame_header header) noexcept override;
+    void flush() noexcept override { below_.flush(); }
+    links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
+    links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
+    links::posted read(links::remote_key source, links::bytes room) noexcept override;
+    links::posted atomic(links::remote_key word, const links::atomic_request& asked,
+                         std::uint64_t& previous) noexcept override;
+    links::ticket confirm() noexcept override { return below_.confirm(); }
+    void drain() noexcept override { below_.drain(); }
+
+    void on_frame(links::frame_header header, const std::byte* payload) noexcept override;
+    std::byte* destination_of(links::frame_header header) noexcept override;
+    void on_room() noexcept override;
+    void on_settled(links::ticket reached) noexcept override;
+    void on_broken(const std::string& reason) noexcept override;
+
+    lane_end& above;
+
+   private:
+    [[nodiscard]] bool capped() const noexcept { return !urgent_ && owner_.window_.caps(); }
+    bool admits(std::size_t size) noexcept;
+    std::size_t room_for(std::size_t size) noexcept;
+    links::posted counted(links::posted taken) noexcept;
+
+    pacer& owner_;
+    links::link& below_;
+    bool urgent_;
+  };
+
+  void note_urgency(links::frame_header header) noexcept;
+  void note_urgency() noexcept;
+  void note_sent(std::size_t size) noexcept;
+  void note_arrival(links::frame_header header) noexcept;
+  [[nodiscard]] bool is_wanted(detail::time_point now) const noexcept;
+  void on_echo(links::frame_header header, const std::byte* payload) noexcept;
+  void on_pace() noexcept;
+  void hold_back() noexcept;
+  void review() noexcept;
+  void expired() noexcept override;
+
+  detail::scheduler& sched_;
+  pace_window window_;
+  tap normal_;
+  tap high_;
+  bool holding_back_ = false;
+  std::size_t sent_unseen_ = 0;  // bytes since the clock was last read
+  std::size_t arrived_unseen_ = 0;
+  detail::time_point peer_wants_until_;
+  detail::time_point next_request_;
+  detail::member_step<pacer, &pacer::review> review_{*this};
+};
+
+}  // namespace colane::core
