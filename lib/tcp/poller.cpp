@@ -1,16 +1,21 @@
 #include <colane/tcp/poller.hpp>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
 namespace colane::tcp {
 namespace {
 
+using namespace std::chrono_literals;
+
 constexpr std::int64_t attention_span = 4096;
 constexpr std::int64_t passes_between_looks = 16;
 constexpr std::size_t bytes_per_pass = 512;
 // The scheduler charges by the byte; a system call takes about as long as copying this many.
 constexpr std::size_t call_cost = 2048;
+constexpr std::size_t bytes_sent_per_nanosecond = 5;
+constexpr std::chrono::microseconds wait_for_answer = 15us;
 
 }  // namespace
 
@@ -37,6 +42,22 @@ void poller::note_call(priority lane, std::size_t bytes) noexcept {
   since_high_ = lane == priority::high ? 0 : since_high_ + bytes;
   attentive_passes_ = attention_span;
   passes_until_look_ -= static_cast<std::int64_t>(bytes / bytes_per_pass);
+}
+
+// A system call cannot be interrupted, so it is cut short where urgent work can be foreseen: at a timer, and for a
+// moment after a high message, which may be a question.
+std::size_t poller::longest_batch(priority lane) noexcept {
+  if (lane == priority::high) return batch_bytes;
+  if (since_high_ >= high_lane_memory) return unhurried_batch_bytes;
+  if (answer_ < answer::awaited && sched_.timers().empty()) return batch_bytes;
+  const detail::time_point now = sched_.now();
+  if (answer_ == answer::awaited) {
+    answer_ = answer::timed;
+    answer_due_ = now + wait_for_answer;
+  }
+  if (answer_ == answer::timed && now < answer_due_) return brief_batch_bytes;
+  const std::chrono::nanoseconds left = std::clamp(sched_.timers().earliest(), now, now + 1ms) - now;
+  return std::clamp(static_cast<std::size_t>(left.count()) * bytes_sent_per_nanosecond, brief_batch_bytes, batch_bytes);
 }
 
 bool poller::poll(priority lane) noexcept {

@@ -40,9 +40,10 @@ class poller final : public detail::event_source {
   /// Accounts for a system call that moved `bytes`.
   void note_call(priority lane, std::size_t bytes) noexcept;
   /// How much one system call may send now.
-  [[nodiscard]] std::size_t longest_batch() const noexcept {
-    return since_high_ < high_lane_memory ? batch_bytes : unhurried_batch_bytes;
-  }
+  [[nodiscard]] std::size_t longest_batch(priority lane) noexcept;
+  /// The high lane has sent, and has received.
+  void expect_answer() noexcept { answer_ = answer_ == answer::owed ? answer::none : answer::awaited; }
+  void note_answer() noexcept { answer_ = answer_ == answer::none ? answer::owed : answer::none; }
 
   [[nodiscard]] detail::scheduler& sched() const noexcept { return sched_; }
   block_pool& blocks(priority lane) noexcept { return lanes_[lane].blocks; }
@@ -65,6 +66,8 @@ class poller final : public detail::event_source {
   detail::scheduler& sched_;
   per_lane<lane_state> lanes_;
   std::size_t since_high_ = 0;  // bytes
+  enum class answer : std::uint8_t { none, owed, awaited, timed } answer_ = answer::none;
+  detail::time_point answer_due_;
   bool enlisted_ = false;
   bool armed_ = false;
   // For a reactor that can be asked only by a system call: how long more traffic is expected, and when to ask next.

@@ -54,8 +54,7 @@ reader::reading reader::read_from(int socket) noexcept {
 
 reader::outcome reader::deliver_next(links::link_listener& listener) noexcept {
   if (destination_ != nullptr && placed_ == placing_.size()) {
-    asked_ = false;
-    listener.on_frame(placing_, std::exchange(destination_, nullptr));
+    deliver(listener, placing_, std::exchange(destination_, nullptr));
     return outcome::delivered;
   }
   if (end_ - begin_ >= header_bytes) {
@@ -66,8 +65,7 @@ reader::outcome reader::deliver_next(links::link_listener& listener) noexcept {
     }
     if (!is_valid(header)) return outcome::malformed;
     if (end_ - begin_ >= header_bytes + header.size()) {
-      asked_ = false;
-      listener.on_frame(header, block_->bytes.data() + begin_ + header_bytes);
+      deliver(listener, header, block_->bytes.data() + begin_ + header_bytes);
       begin_ += header_bytes + header.size();
       return outcome::delivered;
     }
@@ -75,6 +73,12 @@ reader::outcome reader::deliver_next(links::link_listener& listener) noexcept {
   }
   release_if_empty();
   return outcome::incomplete;
+}
+
+void reader::deliver(links::link_listener& listener, links::frame_header header, const std::byte* payload) noexcept {
+  asked_ = false;
+  whole_batches_ = header.size() + worth_a_piece >= max_payload ? whole_batches_ + 1 : 0;
+  listener.on_frame(header, payload);
 }
 
 void reader::clear() noexcept {

@@ -26,6 +26,8 @@ class reader {
   /// Makes one system call. The last `deliver_next` must have said `incomplete`.
   reading read_from(int socket) noexcept;
   outcome deliver_next(links::link_listener& listener) noexcept;
+  /// How many of the last frames in a row were as long as a batch allows, so that more is likely to follow.
+  [[nodiscard]] unsigned whole_batches() const noexcept { return whole_batches_; }
   /// Forgets what is undelivered, and the destination.
   void clear() noexcept;
 
@@ -33,6 +35,7 @@ class reader {
   [[nodiscard]] links::frame_header next_header() const noexcept;
   [[nodiscard]] std::size_t bytes_wanted() const noexcept;
   void seek_destination(links::link_listener& listener, links::frame_header header) noexcept;
+  void deliver(links::link_listener& listener, links::frame_header header, const std::byte* payload) noexcept;
   void release_if_empty() noexcept;
 
   block_pool& pool_;
@@ -45,6 +48,7 @@ class reader {
   links::frame_header placing_;
   std::size_t placed_ = 0;
   bool asked_ = false;
+  unsigned whole_batches_ = 0;
 };
 
 }  // namespace colane::tcp

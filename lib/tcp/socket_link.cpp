@@ -15,6 +15,8 @@ using detail::direction;
 
 // About a round trip's worth, so that an answer is found by a plain read and not through the reactor.
 constexpr unsigned empty_reads_before_rest = 256;
+constexpr unsigned batches_of_a_stream = 24;
+constexpr std::chrono::microseconds gathering_pause = 15us;
 constexpr std::chrono::microseconds first_finish_pause = 50us;
 constexpr std::chrono::microseconds longest_finish_pause = 20ms;
 
@@ -26,7 +28,7 @@ std::string describe(int cause) {
 }  // namespace
 
 socket_link::socket_link(poller& owner, priority lane, detail::descriptor socket, fate& pair)
-    : link({.max_frame = max_reserved}),
+    : link({.max_frame = max_payload, .networked = !stays_on_host(socket.get())}),
       owner_(owner),
       pair_(pair),
       socket_(std::move(socket)),
@@ -109,7 +111,7 @@ std::byte* socket_link::reserve(std::size_t size) noexcept {
 
 links::posted socket_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
   const links::posted taken =
-      state_ == state::open ? writer_.post(label, payload, granule, owner_.longest_batch()) : links::posted{};
+      state_ == state::open ? writer_.post(label, payload, granule, owner_.longest_batch(lane_)) : links::posted{};
   if (taken.size == 0) found_full();
   return taken;
 }
@@ -163,6 +165,7 @@ void socket_link::send() noexcept {
     return;
   }
   owner_.note_call(lane_, writer_.sent() - before);
+  if (lane_ == priority::high) owner_.expect_answer();
   if (!writer_.empty()) {
     writable_ = false;
     owner_.sched().system().notify_once(socket_.get(), direction::out, *this);
@@ -205,12 +208,21 @@ bool socket_link::pull() noexcept {
     deliver(false);
     return true;
   }
-  if (!readable_ && state_ == state::open) return false;
+  if (state_ == state::open && (!readable_ || lets_input_gather())) return false;
   const std::size_t got = read_socket();
   deliver(false);
   // Only now, or a long read would leave no time for its frames.
   owner_.note_call(lane_, got);
   return got > 0 || state_ != state::open;
+}
+
+// A read locks the socket against the kernel's delivery and sends an acknowledgement of its own, which slows a sender
+// that is the narrowest point. So a reader that has caught up with a long stream stays away for a moment.
+bool socket_link::lets_input_gather() noexcept {
+  if (gather_until_ == detail::time_point()) return false;
+  if (owner_.sched().now() < gather_until_) return true;
+  gather_until_ = {};
+  return false;
 }
 
 std::size_t socket_link::read_socket() noexcept {
@@ -223,7 +235,11 @@ std::size_t socket_link::read_socket() noexcept {
     left_to_read_ -= got.bytes == 0 ? left_to_read_ : std::min(left_to_read_, got.bytes);
   } else if (got.emptied && (empty_reads_ >= empty_reads_before_rest || owner_.crowded(lane_))) {
     await_input();
+  } else if (got.emptied && empty_reads_ <= 1 && lane_ == priority::normal &&
+             reader_.whole_batches() >= batches_of_a_stream) {
+    gather_until_ = owner_.sched().now() + gathering_pause;
   }
+  if (lane_ == priority::high && got.bytes > 0) owner_.note_answer();
   return got.bytes;
 }
 

@@ -65,6 +65,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   [[nodiscard]] bool can_push() const noexcept;
 
   bool pull() noexcept;
+  bool lets_input_gather() noexcept;
   std::size_t read_socket() noexcept;
   void deliver(bool whole_backlog) noexcept;
   void stop_reading(std::string reason) noexcept;
@@ -95,6 +96,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   bool readable_ = false;  // else the reactor will say when it is
   bool backlog_ = false;   // the reader may hold whole frames
   unsigned empty_reads_ = 0;
+  detail::time_point gather_until_;  // zero if reads are not put off
   std::size_t left_to_read_ = SIZE_MAX;
 };
 

@@ -142,7 +142,7 @@ TEST_CASE("links that have gone quiet cost no system call") {
 TEST_CASE("a high frame on a quiet socket overtakes the bulk that has already arrived") {
   rig test(tcp_subject(each_reactor()));
   for (int i = 0; i < 10'000; ++i) test.b.sched.step();
-  for (int i = 0; i < 256; ++i) test.send(test.a.at.normal, tcp::max_reserved);
+  for (int i = 0; i < 256; ++i) test.send(test.a.at.normal, tcp::max_payload);
   test.fill(priority::normal);
   const std::size_t before = test.b.at.normal.received.size();
   step_until({&test.b}, [&] { return test.b.at.normal.received.size() > before; });
@@ -222,7 +222,7 @@ TEST_CASE("finish waits while sent bytes stand in our kernel") {
   const int window = 32768;
   REQUIRE(::setsockopt(peer.sockets.normal.get(), SOL_SOCKET, SO_RCVBUF, &window, sizeof window) == 0);
   for (int i = 0; i < 3; ++i) {
-    REQUIRE(from.commit(tcp::max_reserved));
+    REQUIRE(from.commit(window));
     from.wire->flush();
     step_until({&near}, [&] { return from.settled(); });
   }
