@@ -91,23 +91,55 @@ queueing() {
     END { print found + 0, waited + 0 }'
 }
 
-check_priority() {
+# captured PROGRAM [TC_COMMANDS]: runs it over a FIFO of 5 Mbit/s from rank 0 to rank 1, which the commands may change.
+captured() {
   ip link add mirror0 mtu 9000 up type dummy
-  # 5 Mbit/s from rank 0 to rank 1, with DSCP 46 ahead of the rest.
-  tc -batch - <<<'qdisc add dev veth0 root handle 1: tbf rate 5mbit burst 10k limit 4m
-qdisc add dev veth0 parent 1:1 handle 2: prio bands 2 priomap 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1
-filter add dev veth0 parent 2: protocol ip u32 match ip dsfield 184 0xfc flowid 2:1
+  tc -batch - <<<"qdisc add dev veth0 root handle 1: tbf rate 5mbit burst 10k limit 4m
 qdisc add dev veth0 clsact
-filter add dev veth0 egress protocol ip matchall action mirred egress mirror dev mirror0'
+filter add dev veth0 egress protocol ip matchall action mirred egress mirror dev mirror0
+${2-}"
   capture=$(mktemp)
   coproc tcpdump -Z root --immediate-mode -i any -s 64 -B 16384 -w "$capture" udp port 4791 2>&1
   local capturer=$COPROC_PID
   grep -q -m 1 listening <&"${COPROC[0]}"
-  COLANE_HIGH_PRIORITY_TRAFFIC_CLASS=${COLANE_HIGH_PRIORITY_TRAFFIC_CLASS:-184} job lanes
+  COLANE_HIGH_PRIORITY_TRAFFIC_CLASS=${COLANE_HIGH_PRIORITY_TRAFFIC_CLASS:-184} job "$1"
   kill "$capturer"
   wait "$capturer"
   tc qdisc del dev veth0 clsact
   tc qdisc del dev veth0 root
+}
+
+# The median number of bulk packets that rank 0's high pings waited for. The normal lane's probes are shorter.
+median_wait() {
+  local pings="ip[1] >> 2 = 46 and $whole_send and udp[4:2] >= 40"
+  tcpdump -nqtr "$capture" "src 10.77.0.1 and (greater 1000 or ($pings))" 2>/dev/null | awk '
+    { bulk = $NF > 900 }
+    $1 == "veth0" && bulk { left++ }
+    $1 == "mirror0" && !bulk { left_before[++sent] = left }
+    $1 == "veth0" && !bulk { print left - left_before[++gone] }' |
+    sort -n | awk '{ waits[NR] = $1 } END { if (NR >= 30) print waits[int(NR / 2)] }'
+}
+
+# The link ignores the marking, which only tells the lanes apart in the capture.
+check_fifo() {
+  local unlimited limited
+  COLANE_QUEUE_DELAY_US=0 captured fifo
+  unlimited=$(median_wait)
+  ip link del mirror0
+  captured fifo
+  limited=$(median_wait)
+  ip link del mirror0
+  [[ $unlimited && $limited ]] || fail "the capture lacks pings"
+  echo "a high ping waited for $unlimited bulk packets with no limit on the queue, and for $limited by default"
+  ((unlimited >= 16)) || fail "the pings met no queue"
+  ((4 * limited <= unlimited)) || fail "the normal lane did not keep the queue short"
+}
+
+# DSCP 46 goes ahead of the rest, and that alone is to help the pings.
+check_priority() {
+  COLANE_QUEUE_DELAY_US=0 captured lanes \
+    'qdisc add dev veth0 parent 1:1 handle 2: prio bands 2 priomap 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1
+filter add dev veth0 parent 2: protocol ip u32 match ip dsfield 184 0xfc flowid 2:1'
 
   local normal_found normal_waited high_found high_waited
   read -r normal_found normal_waited < <(queueing 26)
@@ -130,7 +162,7 @@ filter add dev veth0 egress protocol ip matchall action mirred egress mirror dev
   (($(packets 'ip[1] >> 2 = 46 and greater 1000') == 0)) || fail "bulk data carries the high lane's DSCP"
 }
 
-(($# > 0)) || set -- costs killed locked_memory probe priority silence port_down
+(($# > 0)) || set -- costs killed locked_memory probe priority fifo silence port_down
 for check; do
   echo "== $check"
   "check_$check"

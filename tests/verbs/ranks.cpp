@@ -94,6 +94,20 @@ task<> lanes(team world) {
   co_await colane::when_all(bulk(world, done), compare_lanes(world, done));
 }
 
+task<> ping_urgently(team world, bool& done) {
+  // The first ones give the normal lane time to drain the queue.
+  for (int i = 0; i < 2; ++i) {
+    const double high = co_await colane::with_priority(priority::high, median_round_trip_ms(world));
+    if (world.rank() == 0) std::printf("high lane beside bulk: %.1f ms\n", high);
+  }
+  done = true;
+}
+
+task<> fifo(team world) {
+  bool done = false;
+  co_await colane::when_all(bulk(world, done), ping_urgently(world, done));
+}
+
 task<> count_small_sends(team world) {
   constexpr std::uint64_t rounds = 64;
   const auto before = counts();
@@ -193,7 +207,8 @@ task<> which_transport(team world) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, task<> (*)(team)> programs{
-      {"lanes", lanes}, {"costs", costs}, {"killed", killed}, {"cut_off", cut_off}, {"transport", which_transport}};
+  const std::map<std::string, task<> (*)(team)> programs{{"lanes", lanes},     {"fifo", fifo},
+                                                         {"costs", costs},     {"killed", killed},
+                                                         {"cut_off", cut_off}, {"transport", which_transport}};
   return argc == 2 && programs.contains(argv[1]) ? colane::run(programs.at(argv[1])) : 2;
 }
