@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from . import router
 from .plan import WAYS, Peer, Table
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -118,11 +119,15 @@ class Programs:
         colane_run = [str(self.built / "tools/colane"), "run", *ranks]
         if peer is None:
             program = str((OUTPUT / INSTALLED if way == INSTALLED else self.built / "bench") / suite)
+            if table.routed:
+                return router.command(program, None)
             return [program] if way == "threads" else [*colane_run, program, *["--block-on"] * (way == "block_on")]
         twin = str(OUTPUT / peer.library / suite)
         if peer.library in ("asio", "gloo"):
             return [*colane_run, twin] if peer.library == "gloo" else [twin]
         launcher = [str(prefix_of(peer.library) / "bin/mpiexec"), *ranks]
+        if table.routed:
+            return router.command(twin, peer, launcher[0])
         launcher += ["--bind-to", "none" if table.oversubscribed else "core"]
         if peer.library == "mpich":
             launcher += ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]

@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .plan import COLANE, TARGETS
+from . import router
+from .plan import COLANE, TABLES, TARGETS
 from .results import Placement, Row, Sample, Samples, is_rate, placements_by_use, typical, within
 
 # Sizes are neighbours up to this factor apart. A cliff is a change in time that is this much beyond theirs.
@@ -79,6 +80,8 @@ def lines_of(row: Row, samples: Samples, subject: str, figures: Iterable[str]) -
             second = compare(row, figure, own, present, other)
             line.other_ratio, line.other_ns = second.ratio, second.own.line_ns
         lines.append(line)
+        if TABLES[row.table].routed and subject == COLANE and (limit := router.at_link_rate(figure, row.size)):
+            lines.append(Line(row, figure, line.own, "the link", line.own._replace(value=limit), router.LINK_TARGET))
     return lines
 
 

@@ -41,12 +41,14 @@ class Table:
     ranks: int = 2
     oversubscribed: bool = False
     rounds: int = 12
+    routed: bool = False
 
 
 def peers_for(table: Table) -> list[Peer]:
     tcp = table.transport == "tcp"
-    btl = "tcp --mca btl_tcp_if_include lo" if tcp else "sm"
-    ucx = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"} if tcp else {"UCX_TLS": "sm,self"}
+    device = "eth0" if table.routed else "lo"
+    btl = f"tcp --mca btl_tcp_if_include {device}" if tcp else "sm"
+    ucx = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": device} if tcp else {"UCX_TLS": "sm,self"}
     # The usual way to hook mmap patches code, which adds 0.4 s to every launch. Nothing is registered here.
     ucx |= {"UCX_MEM_MMAP_HOOK_MODE": "reloc"}
     over_ucx = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self"
@@ -112,6 +114,15 @@ TABLES = {
             Job("servers", 50, "--memory ordinary"),
         ],
         transport="tcp",
+    ),
+    "router": Table(
+        "TCP through a router with a 20 ms FIFO at 1 Gbit/s",
+        [
+            Job("lanes", 300, "--memory ordinary --cases high_lane --sizes 1MiB --region 4MiB"),
+            Job("p2p", 20, "--memory ordinary --cases stream --sizes 1MiB"),
+        ],
+        transport="tcp",
+        routed=True,
     ),
     "oversubscribed": Table(
         "8 ranks on 2 cores", [Job("allreduce", 40, "--sizes 8,1MiB")], ranks=8, oversubscribed=True
@@ -198,6 +209,7 @@ TARGETS: dict[tuple[str, str, str, int], dict[str, float | tuple[float, float]]]
     ("oversubscribed", "allreduce", "in_place", 8): {"us": 1.2},
     ("oversubscribed", "allreduce", "in_place", MIB): {"us": 2},
     ("tcp", "lanes", "high_lane", MIB): {"p50_us": 20, "bulk_gb_per_s": 1},
+    ("router", "lanes", "high_lane", MIB): {"p99_us": 10},
     ("tcp", "p2p", "one_way", 8): {"us": 1.2},
     ("tcp", "p2p", "stream", 8): {"us": 20},
     ("tcp", "p2p", "stream", 16 * MIB): {"us": 1.2},
