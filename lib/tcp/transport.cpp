@@ -20,9 +20,11 @@ per_lane<lane_marking> markings_of(const options& settings) {
 // When either socket ends, both lanes first deliver what has arrived: a peer's last message may be on the other one.
 class socket_pair final : public links::link_pair, fate {
  public:
-  socket_pair(poller& owner, per_lane<detail::descriptor> sockets)
+  socket_pair(poller& owner, per_lane<detail::descriptor> sockets, bool gathers_answers)
       : lanes_{.normal = socket_link(owner, priority::normal, std::move(sockets.normal), *this),
-               .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {}
+               .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {
+    if (gathers_answers) lanes_.normal.gather_answers();
+  }
 
   links::link& lane(priority which) noexcept override { return lanes_[which]; }
 
@@ -65,13 +67,13 @@ transport::transport(detail::scheduler& sched, const options& settings)
 
 transport::~transport() = default;
 
-std::unique_ptr<links::link_pair> transport::adopt(per_lane<detail::descriptor> sockets) {
+std::unique_ptr<links::link_pair> transport::adopt(per_lane<detail::descriptor> sockets, bool gathers_answers) {
   for (const priority lane : lanes) {
     tune(sockets[lane].get());
     apply_marking(sockets[lane].get(), lane, markings_[lane]);
   }
   poller_->enlist();
-  return std::make_unique<socket_pair>(*poller_, std::move(sockets));
+  return std::make_unique<socket_pair>(*poller_, std::move(sockets), gathers_answers);
 }
 
 }  // namespace colane::tcp
