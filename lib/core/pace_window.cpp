@@ -9,6 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// The first window grows with a round trip beyond `far`, where each doubling takes long.
+constexpr double first_window = 4 * pace_window::least_chunk;
+constexpr std::chrono::nanoseconds far = 4ms;
 constexpr double widest_window = 1 << 30;
 constexpr std::size_t least_echoes_per_round = 6;
 constexpr double first_cut = 0.75;  // at most, since one slow round may be a hiccup
@@ -64,7 +67,7 @@ void pace_window::start(double round_trip) noexcept {
   extension_ = 0;
   quickest_return_ = HUGE_VAL;
   be_patient(round_trip);
-  resize(4 * least_chunk);
+  resize(first_window);
 }
 
 void pace_window::note_time(time_point now) noexcept {
@@ -279,7 +282,8 @@ void pace_window::survey(delay seen, time_point now) noexcept {
   prompt_.fill(floor_.round_trip);
   calm_rounds_ = calm_rounds_before_doubling;
   floor_is_settled_ = true;
-  resize(std::max(free_rate_ * floor_.round_trip, chunks_per_window() * least_chunk));
+  resize(
+      std::max(free_rate_ * floor_.round_trip, first_window * std::clamp(floor_.round_trip / ticks(far), 1.0, 16.0)));
   begin_round(now);
 }
 
