@@ -118,7 +118,7 @@ TABLES = {
     "router": Table(
         "TCP through a router with a 20 ms FIFO at 1 Gbit/s",
         [
-            Job("lanes", 300, "--memory ordinary --cases high_lane --sizes 1MiB --region 4MiB"),
+            Job("lanes", 250, "--memory ordinary --cases high_lane --sizes 1MiB --region 4MiB"),
             Job("p2p", 20, "--memory ordinary --cases stream --sizes 1MiB"),
         ],
         transport="tcp",
