@@ -84,7 +84,8 @@ std::byte* link_end::address_of(links::remote_key memory, std::size_t size) {
 links::posted link_end::write(links::remote_key target, const_bytes source, std::size_t /*total*/) noexcept {
   std::byte* const address = address_of(target, source.size());
   const const_bytes piece = source.first(std::min(source.size(), detail::scheduler::slice_bytes));
-  if (address == nullptr || !has_room(piece.size())) return {};
+  // Through a mapping it needs no room, and collectives take a refusal for a broken link.
+  if (address == nullptr || !(network().maps ? open() : has_room(piece.size()))) return {};
   if (network().borrows) {
     return {piece.size(), queue({.what = parcel::kind::write,
                                  .content = {piece.data(), piece.data() + piece.size()},
