@@ -119,6 +119,8 @@ const std::vector<row>& table() {
        "Seconds after which a pending send or collective logs what it waits for. 0 turns that off."},
       {"hold_report_ms", number{&options::hold_report_ms, 0, 1'000'000},
        "Milliseconds that a task may hold its core while high work waits, before that is logged. 0 turns that off."},
+      {"trace", text{&options::trace, "a path"},
+       "A file that gets a trace of the job, for Perfetto; see docs/observing.md. `%p` stands for the process id."},
       {"max_pending", number{&options::max_pending, 16, 1'000'000'000},
        "How many operations of one kind may wait in one queue; see docs/reliability.md. One more is `limit_exceeded`."},
 

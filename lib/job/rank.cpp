@@ -34,6 +34,7 @@ rank::rank(node& process, int world_rank)
                  .queue_delay = std::chrono::microseconds(*process.settings().queue_delay_us)}),
       world_(coll::make_world(endpoint_, process.who().places, process.settings(), process.who().rules)) {
   sched_.set_host(*this);
+  sched_.set_tracer(process.tracer_of(world_rank));
   sched_.share_core(process.who().shares_cores);
   connector_.listen(endpoint_);
 }
