@@ -3,6 +3,7 @@
 #include <colane/coll/tuning.hpp>
 
 #include <algorithm>
+#include <cstdint>
 
 namespace colane::coll {
 namespace {
@@ -101,11 +102,17 @@ int default_radix(const algorithm& method, const layout& ranks) {
 }
 
 /// On one host a segment stays in a core's cache between phases; on a network it must also hide a round trip.
-std::size_t default_segment(const algorithm& method, const layout& ranks) {
+std::size_t default_segment(const algorithm& method, const layout& ranks, const workload& work) {
   const std::size_t message = ranks.hosts() == 1 ? 128 * kib : 512 * kib;
-  const bool scatters = method.name.starts_with("scatter_") || method.name == "ring" || method.name == "hierarchical";
-  if (ranks.size() == 2 && !scatters) return 1024 * kib;  // nobody passes it on
-  return scatters ? message * static_cast<std::size_t>(std::min(ranks.size(), 32)) : message;
+  if (method.name.starts_with("scatter_") || method.name == "ring" || method.name == "hierarchical") {
+    return message * static_cast<std::size_t>(std::min(ranks.size(), 32));
+  }
+  // Among neighbours, a few messages that need no answer are quicker than one that does.
+  const bool by_blocks = method.name == "direct";
+  const std::size_t length = by_blocks ? work.size / static_cast<std::size_t>(ranks.size()) : work.size;
+  if (ranks.size() > 2 && ranks.hosts() == 1 && length <= message) return detail::scheduler::slice_bytes;
+  // There is no pipeline to fill where nobody passes the data on.
+  return by_blocks ? SIZE_MAX : ranks.size() == 2 ? 1024 * kib : message;
 }
 
 }  // namespace
@@ -113,7 +120,8 @@ std::size_t default_segment(const algorithm& method, const layout& ranks) {
 choice default_choice(const layout& ranks, const workload& work) {
   const pick picked = pick_for(ranks, work);
   const algorithm& method = *find_algorithm(work.kind, picked.name);
-  return {&method, picked.radix != 0 ? picked.radix : default_radix(method, ranks), default_segment(method, ranks)};
+  return {&method, picked.radix != 0 ? picked.radix : default_radix(method, ranks),
+          default_segment(method, ranks, work)};
 }
 
 choice completed(choice wanted, const layout& ranks, const workload& work) {
@@ -121,7 +129,7 @@ choice completed(choice wanted, const layout& ranks, const workload& work) {
   const algorithm& method = *wanted.method;
   const bool given = wanted.radix != 0 && method.least_radix != 0;
   return {&method, given ? std::max(wanted.radix, method.least_radix) : default_radix(method, ranks),
-          wanted.segment != 0 ? wanted.segment : default_segment(method, ranks)};
+          wanted.segment != 0 ? wanted.segment : default_segment(method, ranks, work)};
 }
 
 [[gnu::noinline]] choice choose(team_state& team, const workload& work) {

@@ -151,9 +151,9 @@ kernel execution::combiner() const noexcept {
   return has_kernel(call_.op) ? team().kernels().find(call_.op, call_.type) : call_.combine;
 }
 
-[[gnu::flatten]] void execution::absorb(int peer, side theirs, const_bytes mine, bytes result) {
-  const reduction_job job{combiner(), call_.callable, result, theirs == side::left ? nullptr : mine.data(),
-                          theirs == side::right ? nullptr : mine.data()};
+[[gnu::flatten]] void execution::absorb(int peer, side theirs, const std::byte* mine, bytes result) {
+  const reduction_job job{combiner(), call_.callable, result, theirs == side::left ? nullptr : mine,
+                          theirs == side::right ? nullptr : mine};
   if (result.empty()) {
     receive(peer, result);
   } else if (has_kernel(call_.op)) {

@@ -82,6 +82,11 @@ class execution final : public collective_run {
     return {size, whole_elements(chosen_.segment / ways, call_.element_size)};
   }
 
+  /// One rank's block in segments; but whole if only its two ends know its size, which they compare by the message's.
+  [[nodiscard]] segments segments_of_block(std::size_t size) const noexcept {
+    return call_.counts != nullptr ? segments(size, size) : segments_of(size);
+  }
+
   /// The rest of the algorithm. Once at most.
   void go_on_with(task<> rest);
 
@@ -89,7 +94,7 @@ class execution final : public collective_run {
   bool send(int peer, const_bytes data);
   void receive(int peer, bytes room);
   /// Combines the message of `peer` with `mine` into `result`, which may be `mine`, straight out of the transport.
-  void absorb(int peer, side theirs, const_bytes mine, bytes result);
+  void absorb(int peer, side theirs, const_bytes mine, bytes result) { absorb(peer, theirs, mine.data(), result); }
   /// Lets what was sent travel now, and not only at the next wait.
   void flush() noexcept { sched->run_deferred(); }
 
@@ -139,6 +144,8 @@ class execution final : public collective_run {
   void cancel() noexcept override;
   void follow_up() noexcept override;
   void begin() noexcept;
+  /// Its arguments fit in registers.
+  void absorb(int peer, side theirs, const std::byte* mine, bytes result);
   void run_alone();
   void send_checks();
   [[nodiscard]] bool checks_itself();

@@ -6,14 +6,19 @@ namespace colane::coll {
 task<> gather_direct(execution& run) {
   constexpr std::uint32_t window = 64;
   if (run.rank() != run.root()) {
-    run.send(run.root(), run.in());
+    for (const extent part : run.segments_of_block(run.in().size())) {
+      run.send(run.root(), part.of(run.in()));
+      co_await run.sent(window);
+    }
     co_return;
   }
   const blocks cut = run.blocks_of(run.out());
   for (int step = 1; step < run.size(); ++step) {
     const int member = run.by_rank().after(step);
-    run.receive(member, cut[member].of(run.out()));
-    co_await run.received(window);
+    for (const extent part : run.segments_of_block(cut[member].size)) {
+      run.receive(member, part.within(cut[member]).of(run.out()));
+      co_await run.received(window);
+    }
   }
   run.copy(cut[run.rank()].of(run.out()), run.in());
 }

@@ -4,17 +4,19 @@ namespace colane::coll {
 
 /// Segments flow from each rank to the next, so that every rank moves the payload once.
 task<> scan_chain(execution& run) {
+  const int rank = run.rank();
   const bool inclusive = run.arguments().kind == collective::scan;
-  const bool last = run.rank() + 1 == run.size();
+  const bool averages = run.arguments().op == reduce_op::avg;
+  const bool last = rank + 1 == run.size();
   // A scan passes on its result, unless that is to be divided.
-  const bool passes_result = inclusive && (last || run.arguments().op != reduce_op::avg);
+  const bool passes_result = inclusive && (last || !averages);
   const segments parts = run.segments_of(run.in().size());
-  const bytes buffers = run.allocate(passes_result || last || run.rank() == 0 ? 0 : 2 * parts.longest());
+  const bytes buffers = run.allocate(passes_result || last || rank == 0 ? 0 : 2 * parts.longest());
 
   for (std::size_t index = 0; index < parts.count(); ++index) {
     const const_bytes mine = parts[index].of(run.in());
     const bytes result = parts[index].of(run.out());
-    if (run.rank() == 0) {
+    if (rank == 0) {
       if (inclusive) run.reduce_alone(result, mine);
       if (result.data() == mine.data()) co_await run.received();
       run.send(1, mine);
@@ -23,20 +25,22 @@ task<> scan_chain(execution& run) {
     }
     const bytes through = buffers.empty() ? result : buffers.subspan(index % 2 * parts.longest(), mine.size());
     if (inclusive) {
-      run.absorb(run.rank() - 1, side::left, mine, through);
-      co_await run.received();
-      run.copy(result, through);
+      run.absorb(rank - 1, side::left, mine, through);
     } else {
-      if (!last) run.copy(through, mine);
+      const bool overwrites_mine = !last && result.data() == mine.data();
+      if (overwrites_mine) run.copy(through, mine);
+      if (overwrites_mine) co_await run.received();
+      run.receive(rank - 1, result);
       co_await run.received();
-      run.receive(run.rank() - 1, result);
-      co_await run.received();
-      if (!last) run.combine(through, result, through);
-      if (run.rank() == 1) run.reduce_alone(result, result);
+      if (!last) run.combine(through, result, overwrites_mine ? through : mine);
+      if (rank == 1) run.reduce_alone(result, result);
     }
     co_await run.settled();
-    if (!last) run.send(run.rank() + 1, through);
-    co_await run.average(result, run.rank() + (inclusive ? 1 : 0));
+    if (!last) run.send(rank + 1, through);
+    if (!averages) continue;
+    if (inclusive) run.copy(result, through);
+    co_await run.received();
+    co_await run.average(result, rank + (inclusive ? 1 : 0));
   }
 }
 

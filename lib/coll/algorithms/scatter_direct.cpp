@@ -6,14 +6,19 @@ namespace colane::coll {
 task<> scatter_direct(execution& run) {
   constexpr std::uint32_t window = 64;
   if (run.rank() != run.root()) {
-    run.receive(run.root(), run.out());
+    for (const extent part : run.segments_of_block(run.out().size())) {
+      run.receive(run.root(), part.of(run.out()));
+      co_await run.received(window);
+    }
     co_return;
   }
   const blocks cut = run.blocks_of(run.in());
   for (int step = 1; step < run.size(); ++step) {
     const int member = run.by_rank().after(step);
-    run.send(member, cut[member].of(run.in()));
-    co_await run.sent(window);
+    for (const extent part : run.segments_of_block(cut[member].size)) {
+      run.send(member, part.within(cut[member]).of(run.in()));
+      co_await run.sent(window);
+    }
   }
   run.copy(run.out(), cut[run.rank()].of(run.in()));
 }
