@@ -65,7 +65,15 @@ void group_table::revoke(group& revoked, const error& cause) noexcept {
       cause == errc::peer_failed
           ? cause
           : error(errc::revoked, fmt::format("rank {} revoked the team: {}", home_.rank(), cause.what()), home_.rank());
-  if (revoked.size() > 1) home_.connector().announce(revoked.world_ranks(), notice_of(revoked, failure));
+  const std::vector<int> members = revoked.world_ranks();
+  // Whoever hears from a rank that has lost all the others, as one that is left out has, must not blame those.
+  const bool cut_off = cause == errc::peer_failed && std::ranges::all_of(members, [&](int rank) {
+                         return rank == home_.rank() || home_.has_lost(rank);
+                       });
+  const error told = cut_off ? error(errc::peer_failed,
+                                     fmt::format("rank {} has lost its links to the team", home_.rank()), home_.rank())
+                             : failure;
+  if (members.size() > 1) home_.connector().announce(members, notice_of(revoked, told));
   apply_revocation(revoked, failure);
 }
 

@@ -108,6 +108,22 @@ TEST_CASE("a cancelled collective's next message is not taken for one that it wi
   sim::cluster({.ranks = 3, .network = late_revocations}).run(cancel_amid_a_ring);
 }
 
+task<> break_with_all(team world) {
+  if (world.rank() == 0) {
+    world.abort(1);
+    world.abort(2);
+  } else {
+    co_await sleep_for(std::chrono::seconds(1));
+  }
+  const result<void> met = co_await as_result(world.barrier());
+  REQUIRE(!met.has_value());
+  if (world.rank() != 0) CHECK(met.error().peer() == 0);
+}
+
+TEST_CASE("a rank that has broken all its links does not make the others blame each other") {
+  sim::cluster({.ranks = 3}).run(break_with_all);
+}
+
 cost measured(int ranks, int hosts) {
   const cost found = measure(ranks, hosts);
   std::cout << ranks << " ranks on " << hosts << " hosts: " << found.links << " links, at most " << found.most_links
