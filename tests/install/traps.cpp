@@ -45,8 +45,8 @@ colane::task<void> long_chains() {
   int total = 0;
   for (int i = 0; i < 1'000'000; ++i) total += co_await one();
   check(total == 1'000'000);
-  const int depth = co_await descend(2'000);
-  check(depth == 2'000);
+  const int depth = co_await descend(100'000);
+  check(depth == 100'000);
 }
 
 colane::task<void> structured_bindings(colane::team world) {

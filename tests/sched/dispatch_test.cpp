@@ -206,6 +206,14 @@ TEST_CASE_METHOD(rank_fixture, "Two million synchronous awaits do not overflow t
   CHECK(run(count()) == 2'000'000);
 }
 
+task<int> descend(int levels) {  // NOLINT(*-no-recursion)
+  if (levels == 0) co_return 0;
+  const int below = co_await descend(levels - 1);
+  co_return below + 1;
+}
+
+TEST_CASE_METHOD(rank_fixture, "Tasks nest deeper than the stack") { CHECK(run(descend(200'000)) == 200'000); }
+
 TEST_CASE_METHOD(rank_fixture, "An idle rank arms its sources and sleeps until the next timer") {
   scripted_source source;
   loop.add_source(source);
