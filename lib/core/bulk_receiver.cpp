@@ -105,7 +105,12 @@ void bulk_receiver::pump() noexcept {
     const std::size_t size = lane_.sched.allow_slice(std::min(slice, next.head.size - next.pulled_to), next.granule);
     const std::byte* const piece = lane_.link().map(next.source.advanced(next.pulled_to), size);
     if (piece == nullptr) return lane_.reject("its buffer can no longer be read");
-    next.receive->take(next.pulled_to, {piece, size}, next.head.size);
+    if (next.receive->sink_ != nullptr) {
+      next.receive->sink_->take(next.pulled_to, {piece, size});
+    } else {
+      // Not as `take` would: a peer has often read this memory too, and then vector stores to it are slow.
+      detail::copy_piece(next.receive->destination_ + next.pulled_to, {piece, size}, next.head.size);
+    }
     if (!lane_.link().unmap()) return lane_.reject("its buffer can no longer be read");
     lane_.sched.charge(size);
     next.pulled_to += size;

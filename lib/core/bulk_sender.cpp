@@ -5,6 +5,12 @@
 #include <algorithm>
 
 namespace colane::core {
+namespace {
+
+// A sender's next stores to lines that the receiver has read are slow, which costs a short message more than a copy.
+constexpr std::size_t shortest_pull = std::size_t{128} << 10;
+
+}  // namespace
 
 void bulk_sender::anticipate(const send_operation& send, std::uint64_t transfer) noexcept {
   links::link* const link = lane_.writer.free_link();
@@ -32,7 +38,7 @@ void bulk_sender::share_with_receiver(upload& sharing) noexcept {
   links::link& link = lane_.link();
   const std::optional<links::remote_key> source =
       link.abilities().maps ? link.expose(sharing.send->data_) : std::nullopt;
-  if (!source) return;
+  if (!source || (!sharing.destination && sharing.send->data_.size() < shortest_pull)) return;
   sharing.share = sharing.destination ? sharing.share / 2 / detail::cache_line * detail::cache_line : 0;
   sharing.being_pulled = true;
   const wire::pull_request request{sharing.share, sharing.send->granule_, *source};

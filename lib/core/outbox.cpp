@@ -16,6 +16,12 @@ constexpr std::size_t backlog_effort = 1024;
 
 std::uint64_t transfer_of(std::uint64_t number) { return number & wire::argument_mask; }
 
+/// With high work near, a message of more than one slice is announced, so that it can be copied in brief steps.
+[[gnu::noinline]] bool may_copy_whole(lane_end& lane, std::size_t size) {
+  const links::link* const link = lane.writer.free_link();
+  return link == nullptr || !link->abilities().maps || lane.sched.allow_slice(size, 1) == size;
+}
+
 }  // namespace
 
 void outbox::open(std::size_t max_frame) noexcept {
@@ -53,7 +59,7 @@ inline bool outbox::starved(space_id space) const noexcept {
 
 [[gnu::always_inline]] inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
   const std::size_t size = send.data_.size();
-  const bool eager = size <= eager_limit_;
+  const bool eager = size <= eager_limit_ && (size <= detail::scheduler::slice_bytes || may_copy_whole(lane_, size));
   const std::size_t cost = wire::cost_of(eager ? size : 0);
   send_account& account = accounts_[wire::account_of(send.space())];
   if (account.credit < cost) [[unlikely]]

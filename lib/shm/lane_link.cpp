@@ -23,7 +23,7 @@ void prefetch_start(const std::byte* slot, std::size_t size) {
 }  // namespace
 
 lane_link::lane_link(lane_hub& hub, priority lane, outbound& own, unsigned doorbell_bit) noexcept
-    : link({.max_frame = longest_frame, .maps = true}), hub_(hub), lane_(lane), doorbell_bit_(doorbell_bit), own_(own) {
+    : link({.max_frame = slot_size, .maps = true}), hub_(hub), lane_(lane), doorbell_bit_(doorbell_bit), own_(own) {
   out_.attach(own.rings[lane]);
 }
 

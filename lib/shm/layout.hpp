@@ -21,8 +21,7 @@ inline constexpr std::size_t apart = 2 * cache_line;
 inline constexpr std::size_t ring_size = 16384;
 /// A longer payload goes into a slot of the sender's pool, and the ring only points at it.
 inline constexpr std::size_t longest_inline = 1024 + cache_line;
-inline constexpr std::size_t longest_frame = detail::scheduler::slice_bytes + cache_line;
-/// Each frame of a long payload costs both cores a pause, so it is longer still.
+/// Each frame of a long payload costs both cores a pause, so it is twice the usual slice.
 inline constexpr std::size_t longest_post = 2 * detail::scheduler::slice_bytes;
 inline constexpr std::size_t slot_size = longest_post + cache_line;
 /// The cap on a link's bulk in flight.
