@@ -227,8 +227,10 @@ void scheduler::sleep(const bool& done) noexcept {
   if (!finds_work()) {
     const bool idle_on = second_look < next_duty();
     system_.sleep_until(std::min(second_look, next_duty()));
-    // Staying armed meanwhile, the rank can miss nothing more.
-    if (idle_on && now() >= second_look && !finds_work() && !done && !failure_) system_.sleep_until(next_duty());
+    // A rank that has stayed armed can miss nothing more. Any event may have used the arming up, though it brought no
+    // work, and the clock cannot tell: the rank may have got its core late.
+    const bool still_armed = idle_on && now() >= second_look && !system_.poll();
+    if (still_armed && !finds_work() && !done && !failure_) system_.sleep_until(next_duty());
   }
   for (event_source* source : sources_) source->disarm();
   look_around_at(now());

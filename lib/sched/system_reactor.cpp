@@ -71,8 +71,7 @@ void system_reactor::sleep_until(time_point deadline) noexcept {
   if (state_.exchange(state::asleep) != state::woken) block(deadline);
   // An exchange, so that what a waker wrote before its `wake` is seen from here on.
   state_.exchange(state::awake);
-  collect();
-  delivered_ = false;
+  collect();  // the next `poll` says whether there was anything
 }
 
 void system_reactor::wake() noexcept {

@@ -120,6 +120,30 @@ TEST_CASE("A wake ends the next sleep, even with a poll between them") {
   CHECK(steady_clock::now() < deadline);
 }
 
+TEST_CASE("A rank that was woken for nothing, and got its core late, arms its sources again before it sleeps on") {
+  // As with shared memory, one wake uses up the arming.
+  struct woken_once final : detail::event_source, detail::descriptor_watcher {
+    bool poll(priority /*lane*/) noexcept override { return false; }
+    void arm() noexcept override { std::exchange(used_up, true) ? armed_again.set() : (void)alarm.write(); }
+    [[nodiscard]] bool may_miss_wake() const noexcept override { return true; }
+    void readable() noexcept override {
+      alarm.readable();
+      std::this_thread::sleep_for(detail::scheduler::store_delay);
+    }
+
+    line alarm;
+    event armed_again;
+    bool used_up = false;
+  } source;
+  real_rank rank(each_reactor());
+  rank.system->watch(source.alarm.near.get(), source);
+  rank.loop.add_source(source);
+  CHECK_NOTHROW(block_on(rank.loop, with_timeout(source.armed_again.wait(), 10s)));
+  CHECK(source.alarm.bytes == 1);
+  rank.loop.remove_source(source);
+  rank.system->unwatch(source.alarm.near.get());
+}
+
 TEST_CASE("Timers are never early, and are not rounded up to a millisecond") {
   real_rank rank(each_reactor());
   steady_clock::duration shortest = 1h;
