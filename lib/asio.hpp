@@ -22,6 +22,7 @@
 
 namespace colane {
 
+/// The type of `use_task`.
 struct use_task_t {};
 
 /// A completion token that makes an Asio operation one of colane's: `co_await timer.async_wait(colane::use_task)`.

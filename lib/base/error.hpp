@@ -27,11 +27,13 @@ enum class errc : std::uint8_t {
 
 /// The category of every `errc`.
 const std::error_category& error_category() noexcept;
+/// Lets an `errc` convert to a `std::error_code`, and be compared with one.
 inline std::error_code make_error_code(errc code) noexcept { return {static_cast<int>(code), error_category()}; }
 
 /// What colane throws. Compare `code()` with an `errc`.
 class error : public std::system_error {
  public:
+  /// `text` explains it to a person, and `peer` is the world rank that it is about.
   error(errc code, const std::string& text, int peer = no_peer);
 
   /// The world rank that the error is about, or `no_peer`.
@@ -41,6 +43,7 @@ class error : public std::system_error {
   /// The explanation alone; `what()` adds the name of the code.
   [[nodiscard]] const char* text() const noexcept { return text_.what(); }
 
+  /// Compares `kind()`, as in `failure == errc::timed_out`.
   friend bool operator==(const error& failure, errc code) noexcept { return failure.kind() == code; }
 
  private:

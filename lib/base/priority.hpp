@@ -8,7 +8,10 @@
 namespace colane {
 
 /// A latency class. It names both a task's ready queue and the lane that a message travels on.
-enum class priority : std::uint8_t { normal, high };
+enum class priority : std::uint8_t {
+  normal,  ///< For bulk data and computing. It is the default.
+  high,    ///< For short, urgent work, which goes ahead of all that is normal.
+};
 
 /// "normal" or "high".
 constexpr std::string_view to_string(priority level) { return level == priority::high ? "high" : "normal"; }

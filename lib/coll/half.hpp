@@ -47,16 +47,20 @@ struct brain_format {
 template <class Format>
 class half {
  public:
+  /// Like a `float`, it is zero only if it is value-initialised.
   half() = default;
   constexpr half(float value) noexcept : bits_(static_cast<std::uint16_t>(Format::narrow(value))) {}
   constexpr operator float() const noexcept { return Format::widen(bits_); }
 
+  /// These compute in `float`, and round the result.
   constexpr half& operator+=(float other) noexcept { return *this = *this + other; }
   constexpr half& operator-=(float other) noexcept { return *this = *this - other; }
   constexpr half& operator*=(float other) noexcept { return *this = *this * other; }
   constexpr half& operator/=(float other) noexcept { return *this = *this / other; }
 
+  /// The number with this encoding.
   static constexpr half from_bits(std::uint16_t bits) noexcept { return std::bit_cast<half>(bits); }
+  /// The encoding, with the sign in the highest bit.
   [[nodiscard]] constexpr std::uint16_t bits() const noexcept { return bits_; }
 
  private:

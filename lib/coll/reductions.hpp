@@ -137,25 +137,32 @@ void combine_with(std::byte* out, const std::byte* left, const std::byte* right,
 
 }  // namespace coll
 
-/// For integers, which wrap, floating-point numbers and `std::complex`.
+/// Adds integers, which wrap, floating-point numbers or `std::complex`.
 inline constexpr coll::builtin<coll::reduce_op::sum> sum{};
+/// Multiplies the types that `sum` adds.
 inline constexpr coll::builtin<coll::reduce_op::prod> prod{};
 /// The `sum`, divided once by the number of ranks in it. Integers round toward zero.
 inline constexpr coll::builtin<coll::reduce_op::avg> avg{};
-/// For integers and floating-point numbers. NaN wins.
+/// The least of integers or floating-point numbers. NaN wins.
 inline constexpr coll::builtin<coll::reduce_op::min> min{};
+/// The greatest, likewise.
 inline constexpr coll::builtin<coll::reduce_op::max> max{};
-/// For integers.
+/// The bits that are set in all of some integers.
 inline constexpr coll::builtin<coll::reduce_op::bit_and> bit_and{};
+/// The bits that are set in any.
 inline constexpr coll::builtin<coll::reduce_op::bit_or> bit_or{};
+/// The bits that are set in an odd number of them.
 inline constexpr coll::builtin<coll::reduce_op::bit_xor> bit_xor{};
-/// For integers: any but 0 is true, and two combine to 0 or 1.
+/// For integers: 1 if none is 0, else 0.
 inline constexpr coll::builtin<coll::reduce_op::logical_and> logical_and{};
+/// For integers: 0 if all are 0, else 1.
 inline constexpr coll::builtin<coll::reduce_op::logical_or> logical_or{};
+/// For integers: 1 if an odd number of them are not 0, else 0.
 inline constexpr coll::builtin<coll::reduce_op::logical_xor> logical_xor{};
-/// For `located`, or any pair or struct of a value and then an index: the least or greatest value, with the lowest
-/// index that has it. NaN wins.
+/// For `located`, or any pair or struct of a value and then an index: the least value, with the lowest index that has
+/// it. NaN wins.
 inline constexpr coll::builtin<coll::reduce_op::minloc> minloc{};
+/// The same for the greatest value.
 inline constexpr coll::builtin<coll::reduce_op::maxloc> maxloc{};
 
 /// A value and where it was found, for `minloc` and `maxloc`.

@@ -39,6 +39,7 @@ class rank_list {
 /// `in` and `out` must not overlap, except where a method says so. An operation owns an rvalue `in`.
 class team : public core::messenger {
  public:
+  /// For the library. Programs get teams from `run`, a `runtime` or another team.
   explicit team(coll::team_state& state) noexcept;
 
   /// Returns once every member has called it.

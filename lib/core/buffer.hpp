@@ -40,7 +40,9 @@ class buffer {
  public:
   using value_type = T;
 
+  /// Empty, as one that was moved from is.
   buffer() = default;
+  /// Throws `limit_exceeded` if there is no memory for `count` elements.
   explicit buffer(std::size_t count) : data_(count == 0 ? nullptr : allocator<T>().allocate(count)), size_(count) {}
   buffer(buffer&& other) noexcept : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
   buffer& operator=(buffer&& other) noexcept {

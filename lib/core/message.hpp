@@ -24,7 +24,7 @@ struct tag_type {
   constexpr tag_type(Number number) : value(static_cast<std::uint64_t>(number)) {}  // NOLINT(*-explicit-*)
 
   std::uint64_t value = 0;
-  bool any = false;
+  bool any = false;  ///< It is `any_tag`, and `value` means nothing.
 };
 
 /// In place of a tag: receive a message with whichever tag.
@@ -36,6 +36,7 @@ inline constexpr tag_type any_tag = [] {
 
 /// The last argument of every operation.
 struct operation_options {
+  /// A receive matches only messages with this tag, and a collective only calls with it.
   tag_type tag{};
   /// The lane of a send or collective; by default the task's priority. A receive matches either lane whatever this
   /// says, but if it is high, resumes its task from the high queue.
@@ -51,9 +52,9 @@ struct operation_options {
 
 /// What a receive got.
 struct status {
-  int source = no_peer;  ///< The sender's rank in the team.
-  std::uint64_t tag = 0;
-  std::size_t bytes = 0;
+  int source = no_peer;                                  ///< The sender's rank in the team.
+  std::uint64_t tag = 0;                                 ///< The one that the sender gave.
+  std::size_t bytes = 0;                                 ///< The size of the message.
   colane::priority priority = colane::priority::normal;  ///< The lane that the message came on.
 };
 
@@ -61,6 +62,7 @@ struct status {
 class message : public colane::status {
  public:
   message() = default;
+  /// Takes over `content`, which holds `received.bytes` bytes.
   message(const colane::status& received, std::unique_ptr<std::byte[]> content) noexcept  // NOLINT(*-c-arrays)
       : colane::status(received), content_(std::move(content)) {}
 

@@ -27,6 +27,7 @@ class messenger {
 
   /// This rank's place in the team, from 0.
   [[nodiscard]] int rank() const noexcept { return group_->rank(); }
+  /// The number of members.
   [[nodiscard]] int size() const noexcept { return group_->size(); }
   /// The rank in the world team of member `rank`.
   [[nodiscard]] int world_rank(int rank) const {

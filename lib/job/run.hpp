@@ -32,6 +32,7 @@ int run(const options& settings, Fn&& fn) {
   return detail::run_ranks(settings, [&fn](team& world) { return std::invoke(fn, world); });
 }
 
+/// The same, with all settings left to the environment.
 template <rank_program Fn>
 int run(Fn&& fn) {
   return run(options{}, fn);

@@ -102,7 +102,9 @@ priority running_level(const detail::scheduler& loop) noexcept;
 /// One task may await it at a time. Destroying it while it is busy aborts the program.
 class request {
  public:
+  /// Empty, so that awaiting it ends at once.
   request() = default;
+  /// Takes over the operations of `other`, which may be running.
   request(request&& other) noexcept { merge(std::move(other)); }
   /// Like destruction, this needs an idle request.
   request& operator=(request&& other) noexcept;

@@ -81,6 +81,7 @@ class window {
 
   /// An empty handle, to assign to later.
   window() = default;
+  /// For the library. Programs get windows from `make_window`.
   explicit window(std::shared_ptr<rma::window_state> state) noexcept : state_(std::move(state)) {}
 
   /// This rank's part. It is empty once the window is closed.

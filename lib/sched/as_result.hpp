@@ -15,6 +15,7 @@ class result_base {
   result_base() = default;
   explicit result_base(colane::error failure) noexcept : failure_(std::move(failure)) {}
 
+  /// Whether the operation succeeded. A test as a `bool` says the same.
   [[nodiscard]] bool has_value() const noexcept { return !failure_; }
   explicit operator bool() const noexcept { return has_value(); }
 
@@ -63,6 +64,7 @@ class result : public detail::result_base {
   std::optional<T> value_;
 };
 
+/// Success, or the `error` that `value()` and `*` throw.
 template <>
 class result<void> : public detail::result_base {
  public:

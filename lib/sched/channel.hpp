@@ -16,6 +16,7 @@ namespace colane {
 template <std::move_constructible T>
 class channel {
  public:
+  /// What `send` gives.
   class [[nodiscard("a send does nothing until it is awaited")]] send_operation : public detail::queued_operation {
    public:
     send_operation(channel& to, T&& item) : to_(&to), item_(std::move(item)) {}
@@ -36,6 +37,7 @@ class channel {
     T item_;
   };
 
+  /// What `recv` gives.
   class [[nodiscard("a receive does nothing until it is awaited")]] recv_operation : public detail::queued_operation {
    public:
     explicit recv_operation(channel& from) noexcept : from_(&from) {}
@@ -59,6 +61,7 @@ class channel {
     std::optional<T> item_;
   };
 
+  /// Up to `capacity` items wait in it. Memory is taken only as they come.
   explicit channel(std::size_t capacity = 0) noexcept : capacity_(capacity) {}
 
   /// Waits for room. Throws `peer_closed` if the channel is closed before the item is in.
@@ -93,7 +96,9 @@ class channel {
     while (!receivers_.empty()) receivers_.pop().succeed();
   }
 
+  /// Whether `close` was called; items may still be queued.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
+  /// The items that are queued, without those of waiting senders.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 

@@ -28,6 +28,7 @@ class posted_call : public runnable {
 /// The one way into a rank from other threads. It is cheap to copy, and may outlive its rank.
 class executor {
  public:
+  /// For the library. Programs get one from `runtime::executor`.
   explicit executor(std::shared_ptr<detail::inbox> inbox) noexcept : inbox_(std::move(inbox)) {}
 
   /// Has the rank's thread call `fn()`, waking it if it sleeps. Calls of one priority run in the order posted. Returns

@@ -35,9 +35,11 @@ class mutex final : private detail::holding {
     }
     ~guard() { unlock(); }
 
+    /// Does nothing if it holds no mutex.
     void unlock() noexcept {
       if (held_ != nullptr) std::exchange(held_, nullptr)->release();
     }
+    /// Whether it holds a mutex.
     explicit operator bool() const noexcept { return held_ != nullptr; }
 
    private:
@@ -47,6 +49,7 @@ class mutex final : private detail::holding {
     mutex* held_ = nullptr;
   };
 
+  /// What `lock` gives.
   class [[nodiscard("lock does nothing until it is awaited")]] lock_operation : public detail::queued_operation {
    public:
     explicit lock_operation(mutex& wanted) noexcept : wanted_(&wanted) {}
@@ -70,7 +73,7 @@ class mutex final : private detail::holding {
   /// Aborts the program if the mutex is locked.
   ~mutex();
 
-  /// Gives a `guard`.
+  /// Waits for the mutex, and gives a `guard`. If it is cancelled, it takes nothing.
   lock_operation lock() noexcept { return lock_operation(*this); }
   /// Gives a guard that tests false if the mutex is taken.
   guard try_lock() noexcept;

@@ -164,6 +164,7 @@ class task_result<void> : public task_state {
 template <class T = void>
 class [[nodiscard("a task does nothing until it is awaited or spawned")]] task {
  public:
+  /// For the compiler.
   class promise_type final : public detail::task_result<T> {
    public:
     task get_return_object() noexcept {
@@ -181,6 +182,7 @@ class [[nodiscard("a task does nothing until it is awaited or spawned")]] task {
     if (promise_ != nullptr) std::coroutine_handle<promise_type>::from_promise(*promise_).destroy();
   }
 
+  // For the library: these make a task an `operation`.
   detail::progress start(detail::waiter& starter) noexcept {
     if (promise_ == nullptr || promise_->sched != nullptr) [[unlikely]] {
       detail::abort_with("a task was awaited twice, or after it was moved from");

@@ -27,6 +27,7 @@ class connection {
  public:
   /// An empty handle, as one that was moved from is. Using it throws `invalid_argument`.
   connection() = default;
+  /// For the library. Programs get connections from `connect` and `accept`.
   explicit connection(std::shared_ptr<serve::session> state) noexcept : state_(std::move(state)) {}
 
   /// As a team's `send`. A message over `max_message()` gives `limit_exceeded`.

@@ -20,6 +20,7 @@ class listener {
  public:
   /// An empty handle, as one that was moved from is. Using it throws `invalid_argument`.
   listener() = default;
+  /// For the library. Programs get listeners from `listen`.
   explicit listener(std::shared_ptr<serve::lobby> state) noexcept : state_(std::move(state)) {}
 
   /// Waits for the next client that has both lanes. Nothing that a client does makes it fail.
