@@ -87,11 +87,6 @@ task<> compare_lanes(team world, const lanes_request& asked, std::atomic<bool>& 
   lost = !print_verdict(results, link);
 }
 
-void check_range(const char* name, int value, int most) {
-  if (value >= 1 && value <= most) return;
-  throw error(errc::invalid_argument, fmt::format("{} is {}, but must be from 1 to {}", name, value, most));
-}
-
 command lanes_command() {
   const auto asked = std::make_shared<lanes_request>();
   const auto check = std::make_shared<bool>(false);
@@ -107,8 +102,8 @@ command lanes_command() {
                      {"--check", check.get(), "Exit with 1 unless the high lane wins"}},
       .action =
           [asked, check](const auto& /*program*/) {
-            check_range("--kibibytes", asked->kibibytes, 65536);
-            check_range("--milliseconds", asked->milliseconds, 600'000);
+            within("--kibibytes", asked->kibibytes, 1, 65536);
+            within("--milliseconds", asked->milliseconds, 1, 600'000);
             std::atomic<bool> lost = false;
             const int status = run([&](team world) { return compare_lanes(std::move(world), *asked, lost); });
             return status == 0 && *check && lost ? 1 : status;

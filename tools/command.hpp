@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -31,6 +32,9 @@ struct command {
   /// A command that has these has no `action`.
   std::vector<command> subcommands;
 };
+
+/// Gives `value`, or throws `invalid_argument` naming the `option` if it is out of range.
+int within(std::string_view option, int value, int least, int most);
 
 command run_command();
 command info_command();

@@ -3,18 +3,16 @@
 #include <colane/base/error.hpp>
 #include <colane/job/files.hpp>
 #include <colane/sched/system_reactor.hpp>
+#include <colane/verbs/adapter.hpp>
 #include <colane/verbs/library.hpp>
 #include <colane/verbs/port.hpp>
 #include <colane/verbs/sizes.hpp>
 
 #include <fmt/format.h>
-#include <netinet/in.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cerrno>
 #include <filesystem>
 
@@ -22,6 +20,9 @@ namespace colane::tools {
 namespace {
 
 using job::transport_kind;
+
+constexpr const char* missing_address_cure =
+    "run `ip address add ADDRESS dev INTERFACE`; `rdma link` names the interface";
 
 bool has_entries(const char* folder) {
   std::error_code absent;
@@ -64,13 +65,12 @@ bool may_lock_beyond(std::size_t limit) {
 
 finding examine_locked_memory(const options& settings, bool has_port) {
   const std::string topic = "locked memory";
-  rlimit limit{};
-  ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  if (limit.rlim_cur == RLIM_INFINITY || may_lock_beyond(limit.rlim_cur)) return {severity::ok, topic, "unlimited"};
-  const std::string state = fmt::format("limited to {} KiB", limit.rlim_cur >> 10);
+  const std::size_t limit = verbs::locked_memory_limit();
+  if (limit == SIZE_MAX || may_lock_beyond(limit)) return {severity::ok, topic, "unlimited"};
+  const std::string state = fmt::format("limited to {} KiB", limit >> 10);
   if (!has_port) return {severity::ok, topic, state + ", which matters only to verbs"};
   const std::size_t needed = verbs::first_pinned_bytes * static_cast<std::size_t>(std::max(*settings.ranks, 1));
-  return {limit.rlim_cur < needed ? severity::problem : severity::advice, topic,
+  return {limit < needed ? severity::problem : severity::advice, topic,
           fmt::format("{}; verbs needs {} KiB to start, more with more peers, and every colane::buffer that it moves",
                       state, needed >> 10),
           "run `ulimit -l unlimited`; for good, set memlock in limits.conf, LimitMEMLOCK=infinity in systemd, or "
@@ -96,16 +96,14 @@ std::string port_cure(const verbs::port& broken) {
     return broken.is_roce() ? "check the cable, and run `ip link set INTERFACE up`; `rdma link` names the interface"
                             : "check the cable and the switch's port; `ibstat` shows the physical state";
   }
-  if (broken.gids.empty()) return "run `ip address add ADDRESS dev INTERFACE`; `rdma link` names the interface";
+  if (broken.gids.empty()) return missing_address_cure;
   return "choose an InfiniBand or RoCE adapter with COLANE_DEVICE";
 }
 
 /// Why packets from this GID stay within one subnet, if they do.
 std::string_view short_reach(const ibv_gid_entry& entry) {
   if (entry.gid_type == IBV_GID_TYPE_ROCE_V1) return "cannot be routed, and carries no DSCP";
-  const auto address = std::bit_cast<in6_addr>(entry.gid);
-  const bool link_local = verbs::is_ipv4(entry.gid) ? entry.gid.raw[12] == 169 && entry.gid.raw[13] == 254
-                                                    : IN6_IS_ADDR_LINKLOCAL(&address);
+  const bool link_local = verbs::is_link_local(entry.gid);
   return entry.gid_type == IBV_GID_TYPE_ROCE_V2 && link_local ? "is link-local, so it cannot be routed" : "";
 }
 
@@ -117,7 +115,7 @@ finding examine_gid(const verbs::port& chosen) {
   const ibv_gid_entry best = verbs::best_gid(chosen.gids).value_or(chosen.gid);
   return {severity::advice, "GID", fmt::format("{}, {}", text, flaw),
           short_reach(best).empty() ? fmt::format("unset COLANE_GID_INDEX, so that index {} is used", best.gid_index)
-                                    : "run `ip address add ADDRESS dev INTERFACE`; `rdma link` names the interface"};
+                                    : missing_address_cure};
 }
 
 finding examine_mtu(const verbs::port& chosen) {

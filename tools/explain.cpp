@@ -31,15 +31,9 @@ struct question {
   bool dot = false;
 };
 
-int within(std::string_view option, std::int64_t value, int least, int most) {
-  if (value >= least && value <= most) return static_cast<int>(value);
-  throw error(errc::invalid_argument, fmt::format("{} is {}, but must be {} to {}", option, value, least, most));
-}
-
 coll::workload workload_of(const question& asked) {
   const collective kind = coll::read_collective(coll::compacted(asked.kind));
-  const bool sizeless = kind <= collective::fanout || kind == collective::gatherv || kind == collective::scatterv ||
-                        kind == collective::alltoallv;
+  const bool sizeless = !has_common_size(kind);
   if (asked.size.empty() && !sizeless) {
     throw error(errc::invalid_argument, fmt::format("give a size, as in: colane explain {} 8k", name_of(kind)));
   }
@@ -49,7 +43,6 @@ coll::workload workload_of(const question& asked) {
 
 /// Consecutive ranks fill a socket, and then a host.
 std::vector<coll::place> places_of(const question& asked) {
-  constexpr int most_ranks = 1 << 20;
   constexpr int most_on_a_host = 4096;
   const auto given = asked.ppn.empty() ? detail::topology::get().cores().size() : coll::to_number(asked.ppn);
   if (!given || *given < 1 || *given > most_on_a_host) {
@@ -57,7 +50,7 @@ std::vector<coll::place> places_of(const question& asked) {
   }
   const int ppn = static_cast<int>(*given);
   const int sockets = within("--sockets", asked.sockets, 1, most_on_a_host);
-  const int size = within("--hosts", asked.hosts, 1, most_ranks / ppn) * ppn;
+  const int size = within("--hosts", asked.hosts, 1, detail::max_ranks / ppn) * ppn;
   std::vector<coll::place> places(static_cast<std::size_t>(size));
   for (int rank = 0; rank < size; ++rank) places[rank] = {rank / ppn, rank % ppn * sockets / ppn, rank % ppn};
   return places;

@@ -60,6 +60,13 @@ int dispatch(int argc, char** argv) {
 }
 
 }  // namespace
+
+int within(std::string_view option, int value, int least, int most) {
+  if (value >= least && value <= most) return value;
+  throw error(errc::invalid_argument, std::string(option) + " is " + std::to_string(value) + ", but must be " +
+                                          std::to_string(least) + " to " + std::to_string(most));
+}
+
 }  // namespace colane::tools
 
 int main(int argc, char** argv) {

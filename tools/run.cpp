@@ -1,6 +1,7 @@
 // Three generations: this process passes on signals; its child, the supervisor, starts the ranks and adopts whatever
 // they leave behind; and the kernel tells each generation when the one above it is killed.
 #include <colane/base/log.hpp>
+#include <colane/base/text.hpp>
 #include <colane/job/key.hpp>
 #include <colane/job/run.hpp>
 
@@ -12,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <cstring>
@@ -60,9 +60,7 @@ void end_descendants() {
   for (bool found = true; std::exchange(found, false);) {
     std::error_code no_list;
     for (const auto& entry : std::filesystem::directory_iterator("/proc", no_list)) {
-      const std::string name = entry.path().filename();
-      pid_t process = 0;
-      std::from_chars(name.data(), name.data() + name.size(), process);
+      const pid_t process = detail::whole_number(entry.path().filename().native()).value_or(0);
       const pid_t reaped = process > 0 ? ::waitpid(process, nullptr, WNOHANG) : -1;
       if (reaped < 0) continue;  // no child of ours
       found = true;
@@ -162,9 +160,7 @@ class supervisor {
 };
 
 int launch(const request& wanted) {
-  if (wanted.processes < 1 || wanted.processes > most_processes) {
-    throw error(errc::invalid_argument, fmt::format("-n is {}, but must be 1 to {}", wanted.processes, most_processes));
-  }
+  within("-n", wanted.processes, 1, most_processes);
   if (wanted.program.empty()) throw error(errc::invalid_argument, "no program was given; see colane run --help");
   if (wanted.program[0].starts_with('-')) {
     throw error(errc::invalid_argument, wanted.program[0] + " is no option of colane run; see colane run --help");

@@ -41,8 +41,6 @@ struct trial {
   std::size_t size;
 };
 
-bool has_blocks(collective kind) { return kind >= collective::gather && kind <= collective::reduce_scatterv; }
-
 std::vector<trial> trials_of(const wishes& wanted) {
   constexpr std::uint64_t most_bytes = std::uint64_t{1} << 32;
   const std::uint64_t largest = coll::read_size(coll::compacted(wanted.largest));

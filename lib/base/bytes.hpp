@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include <string_view>
 #include <type_traits>
 
 namespace colane::detail {
@@ -34,6 +35,10 @@ std::byte* store(std::byte* to, const T& value) noexcept {
 template <class T>
 const_bytes bytes_of_value(const T& value) noexcept {
   return std::as_bytes(std::span(&value, 1));
+}
+
+inline std::string_view as_text(const_bytes text) noexcept {
+  return {reinterpret_cast<const char*>(text.data()), text.size()};
 }
 
 /// `memcpy` that accepts an empty span, and makes no call for a word or two.

@@ -87,13 +87,13 @@ task<> gather_shares(execution& run, const butterfly& group, bytes data) {
 
 // A block may be received into while its send from the reduction is formally unfinished: its new bytes can come only
 // after the peer has taken all of the old.
-task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool scattered) {
+task<> allgather_shares(execution& run, const butterfly& group, bytes data, shares_from origin) {
   run.phase("allgather shares");
   for (int number = group.rounds() - 1; number >= 0; --number) {
     const circle members = group.round(number);
     const bytes joint = share_of(run, group, data.size(), number).of(data);
     const blocks cut = cut_for(run, members, joint);
-    const int has_all = scattered && group.on_tree(number) ? 0 : -1;
+    const int has_all = origin == shares_from::scatter && group.on_tree(number) ? 0 : -1;
     for (int step = 1; step < members.size(); ++step) {
       const int to = members.after(step);
       const int from = members.after(-step);

@@ -4,6 +4,7 @@
 #include <colane/coll/reductions.hpp>
 #include <colane/core/message.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -34,6 +35,21 @@ enum class collective : std::uint8_t {
   exscan,
 };
 inline constexpr std::size_t collective_count = static_cast<std::size_t>(collective::exscan) + 1;
+
+inline constexpr auto all_collectives = [] {
+  std::array<collective, collective_count> all{};
+  for (std::size_t index = 0; index < all.size(); ++index) all[index] = static_cast<collective>(index);
+  return all;
+}();
+
+constexpr bool moves_data(collective kind) { return kind > collective::fanout; }
+/// Whether its `in` or its `out` has a block for each rank.
+constexpr bool has_blocks(collective kind) { return kind >= collective::gather && kind <= collective::reduce_scatterv; }
+/// Whether it has a size that all members know, which a choice of algorithm may then depend on.
+constexpr bool has_common_size(collective kind) {
+  return moves_data(kind) && kind != collective::gatherv && kind != collective::scatterv &&
+         kind != collective::alltoallv;
+}
 
 /// The name of the team's method.
 std::string_view name_of(collective kind) noexcept;

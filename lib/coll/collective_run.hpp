@@ -14,7 +14,7 @@ namespace colane::coll {
 
 class team_state;
 
-/// What is the same however a started collective runs: its place among those in flight, and revoking on failure.
+/// What a started collective owes to its team: its place among those in flight, and revoking on failure.
 class collective_run : public detail::waiter, public core::indexed_entry, public pooled {
  public:
   collective_run(const collective_run&) = delete;

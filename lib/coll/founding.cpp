@@ -46,7 +46,7 @@ task<team> found_team(team parent, std::vector<int> world_ranks, std::uint64_t t
   std::unique_ptr<team_state> made;
   std::optional<core::group_key> key;
   try {
-    const mutex::guard at_front = co_await place.await_it();
+    const mutex::guard at_front = co_await place.wait_for_front();
     if (origin.revocation()) std::rethrow_exception(origin.revocation());
     made = co_await revive(members, job);
     if (made) {

@@ -19,7 +19,7 @@ inline detail::waiter* calling_task() noexcept { return detail::scheduler::curre
 
 /// Keeps the foundings of different kinds, lanes and tags apart.
 inline std::uint64_t founding_tag(purpose kind, const operation_options& options) {
-  const priority lane = options.lane_for(detail::scheduler::current()->running()->level);
+  const priority lane = options.lane_for(detail::scheduler::current()->running_level());
   return (options.tag.value * 8 + static_cast<std::uint64_t>(kind) * 2 + static_cast<std::uint64_t>(lane)) *
          0x9e3779b97f4a7c15U;
 }
@@ -77,7 +77,7 @@ class founding_turn {
     if (--line_->second.length == 0) lines_.erase(line_);
   }
 
-  [[nodiscard]] auto await_it() const noexcept { return line_->second.front.lock(); }
+  [[nodiscard]] auto wait_for_front() const noexcept { return line_->second.front.lock(); }
 
  private:
   std::map<std::uint64_t, founding_line>& lines_;

@@ -33,10 +33,10 @@ template <class Decide>
 task<std::vector<int>> recover(team members, recovery kind, operation_options options, const detail::waiter* caller,
                                Decide& decide) {
   if (options.tag.any) throw error(errc::invalid_argument, "agree and shrink cannot have any_tag as their tag");
-  options.lane = options.lane_for(detail::scheduler::current()->running()->level);
+  options.lane = options.lane_for(detail::scheduler::current()->running_level());
   team_state& state = members.state();
   const founding_turn place(state, founding_tag(purpose::founding, options), caller);
-  const mutex::guard at_front = co_await place.await_it();
+  const mutex::guard at_front = co_await place.wait_for_front();
   consensus all(state, options, recovery_signature(kind));
   try {
     task<> deciding = decide(all);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <colane/base/bytes.hpp>
-#include <colane/sched/task.hpp>
+#include <colane/sched/frame_pool.hpp>
 
 #include <cstddef>
 #include <utility>
 
 namespace colane::coll {
+
+using detail::pooled;
 
 /// Owns uninitialised memory. Small pieces come from the pool of coroutine frames, so that a warm rank allocates none.
 class scratch {
@@ -27,12 +29,6 @@ class scratch {
 
  private:
   detail::bytes memory_;
-};
-
-/// Takes the objects of a class from the same pool.
-struct pooled {
-  static void* operator new(std::size_t size) { return detail::allocate_frame(size); }
-  static void operator delete(void* memory, std::size_t size) noexcept { detail::free_frame(memory, size); }
 };
 
 }  // namespace colane::coll

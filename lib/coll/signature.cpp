@@ -42,23 +42,23 @@ constexpr field digest_field = total_field.then(24);
 bool shares_counts(collective kind) { return kind == collective::allgatherv || kind == collective::reduce_scatterv; }
 
 [[gnu::noinline]] std::uint64_t digest_of(const block_counts& counts) {
-  return std::hash<std::string_view>()(
-      {reinterpret_cast<const char*>(counts.offsets()), (counts.size() + 1) * sizeof(std::size_t)});
+  const std::span offsets(counts.offsets(), counts.size() + 1);
+  return std::hash<std::string_view>()(detail::as_text(std::as_bytes(offsets)));
 }
 
 std::string describe_data(const core::signature& call) {
   const auto kind = kind_field.get<collective>(call.call);
-  if (kind <= collective::fanout) return "";
+  if (!moves_data(kind)) return "";
   const auto type = type_field.get<element_type>(call.call);
   const std::uint64_t element_size = element_size_field.get(call.call);
   const std::uint64_t size = shares_counts(kind) ? total_field.get(call.count) : call.count;
-  const bool sized = kind != collective::gatherv && kind != collective::scatterv && kind != collective::alltoallv;
+  const bool sized = has_common_size(kind);
   if (element_size == element_size_field.most()) return sized ? " of " + std::to_string(size) + " bytes" : "";
 
   std::string text = " of ";
   if (sized) text += std::to_string(size / std::max<std::uint64_t>(element_size, 1)) + " ";
   text += type == element_type::other ? std::to_string(element_size) + "-byte elements" : std::string(name_of(type));
-  if (kind >= collective::gather && kind <= collective::reduce_scatterv && sized) text += " in all";
+  if (has_blocks(kind) && sized) text += " in all";
   if (shares_counts(kind)) text += " (counts with hash " + std::to_string(digest_field.get(call.count)) + ")";
   return text;
 }

@@ -12,7 +12,7 @@ namespace colane::coll {
 /// All that the members must agree on, with `size` as in `workload`. The algorithm is part of it, so that members who
 /// were tuned differently get an error rather than a hang.
 core::signature signature_of(const call& arguments, std::size_t size, const choice& chosen) noexcept;
-/// Such as "reduce of 1000 float with sum, root 2 (tree)".
+/// Such as "reduce of 1000 float with sum, root 2 [tree]".
 std::string describe_signature(const core::signature& call);
 /// Whether no member can leave that call before all have arrived.
 bool holds_all(const core::signature& call) noexcept;

@@ -33,9 +33,11 @@ extent share_of(const execution& run, const butterfly& group, std::size_t size, 
 task<> scatter_shares(execution& run, const butterfly& group, bytes data);
 /// Brings all shares to member 0.
 task<> gather_shares(execution& run, const butterfly& group, bytes data);
-/// Brings all shares to all members. After `scatter_shares`, nobody needs again what it has handed out. The last
+/// The step that gave each member its share.
+enum class shares_from : std::uint8_t { reduction, scatter };
+/// Brings all shares to all members. After a scatter, nobody needs again what it has handed out. The last
 /// receives are left on their way, to overlap with the next segment.
-task<> allgather_shares(execution& run, const butterfly& group, bytes data, bool scattered = false);
+task<> allgather_shares(execution& run, const butterfly& group, bytes data, shares_from origin);
 
 /// Whether `reduce_across_buffers` is worth trying. All members get the same answer.
 bool may_reduce_across_buffers(execution& run);

@@ -58,7 +58,7 @@ class team : public core::messenger {
   /// Copies the `data` of `root` to every member's.
   template <class Data>
   auto broadcast(Data&& data, int root, const operation_options& options = {}) const {
-    return transport<Data>(kind::broadcast, data, data, root, options);
+    return move_data<Data>(kind::broadcast, data, data, root, options);
   }
 
   /// Combines the members' `in`, element by element, into every member's `out`, which may be `in`.
@@ -127,63 +127,63 @@ class team : public core::messenger {
   /// is ignored.
   template <class In, class Out>
   auto gather(In&& in, Out&& out, int root, const operation_options& options = {}) const {
-    return transport<Out>(kind::gather, std::forward<In>(in), out, root, options);
+    return move_data<Out>(kind::gather, std::forward<In>(in), out, root, options);
   }
   /// The same, with `counts[r]` elements from rank `r`. Only the root's `counts` is read.
   template <class In, class Out, coll::count_range Counts>
   auto gatherv(In&& in, Out&& out, const Counts& counts, int root, const operation_options& options = {}) const {
-    return transport<Out>(kind::gatherv, std::forward<In>(in), out, root, options, counts);
+    return move_data<Out>(kind::gatherv, std::forward<In>(in), out, root, options, counts);
   }
 
   /// Copies each block of the root's `in` to that member's `out`; the root's `out` may be its block. The others' `in`
   /// is ignored.
   template <class In, class Out>
   auto scatter(In&& in, Out&& out, int root, const operation_options& options = {}) const {
-    return transport<Out>(kind::scatter, std::forward<In>(in), out, root, options);
+    return move_data<Out>(kind::scatter, std::forward<In>(in), out, root, options);
   }
   /// The same, with `counts[r]` elements for rank `r`. Only the root's `counts` is read.
   template <class In, coll::count_range Counts, class Out>
   auto scatterv(In&& in, const Counts& counts, Out&& out, int root, const operation_options& options = {}) const {
-    return transport<Out>(kind::scatterv, std::forward<In>(in), out, root, options, counts);
+    return move_data<Out>(kind::scatterv, std::forward<In>(in), out, root, options, counts);
   }
 
   /// Copies each member's `in` to its block of every member's `out`. `in` may be that block.
   template <class In, coll::not_options Out>
   auto allgather(In&& in, Out&& out, const operation_options& options = {}) const {
-    return transport<Out>(kind::allgather, std::forward<In>(in), out, no_peer, options);
+    return move_data<Out>(kind::allgather, std::forward<In>(in), out, no_peer, options);
   }
   /// The same, in place: each member has filled in its own block.
   template <class Data>
   auto allgather(Data&& data, const operation_options& options = {}) const {
-    return transport<Data>(kind::allgather, data, data, no_peer, options);
+    return move_data<Data>(kind::allgather, data, data, no_peer, options);
   }
   /// Like `allgather`, with `counts[r]` elements from rank `r`.
   template <class In, class Out, coll::count_range Counts>
   auto allgatherv(In&& in, Out&& out, const Counts& counts, const operation_options& options = {}) const {
-    return transport<Out>(kind::allgatherv, std::forward<In>(in), out, no_peer, options, counts);
+    return move_data<Out>(kind::allgatherv, std::forward<In>(in), out, no_peer, options, counts);
   }
   /// The same, in place.
   template <class Data, coll::count_range Counts>
   auto allgatherv(Data&& data, const Counts& counts, const operation_options& options = {}) const {
-    return transport<Data>(kind::allgatherv, data, data, no_peer, options, counts);
+    return move_data<Data>(kind::allgatherv, data, data, no_peer, options, counts);
   }
 
   /// Copies block `b` of rank `a`'s `in` to block `a` of rank `b`'s `out`, which may be `in`.
   template <class In, coll::not_options Out>
   auto alltoall(In&& in, Out&& out, const operation_options& options = {}) const {
-    return transport<Out>(kind::alltoall, std::forward<In>(in), out, no_peer, options);
+    return move_data<Out>(kind::alltoall, std::forward<In>(in), out, no_peer, options);
   }
   /// The same, in place.
   template <class Data>
   auto alltoall(Data&& data, const operation_options& options = {}) const {
-    return transport<Data>(kind::alltoall, data, data, no_peer, options);
+    return move_data<Data>(kind::alltoall, data, data, no_peer, options);
   }
   /// Like `alltoall`, with `in_counts[r]` elements for rank `r` and `out_counts[r]` from it. `out` may be `in` if the
   /// counts are the same.
   template <class In, coll::count_range InCounts, class Out, coll::count_range OutCounts>
   auto alltoallv(In&& in, const InCounts& in_counts, Out&& out, const OutCounts& out_counts,
                  const operation_options& options = {}) const {
-    return transport<Out>(kind::alltoallv, std::forward<In>(in), out, no_peer, options, in_counts, out_counts);
+    return move_data<Out>(kind::alltoallv, std::forward<In>(in), out, no_peer, options, in_counts, out_counts);
   }
 
   /// A team with the same members, whose messages, collectives and revocation are its own. All members call it.
@@ -219,7 +219,7 @@ class team : public core::messenger {
 
   /// A collective that combines nothing.
   template <class Out, class In, class... Counts>
-  auto transport(kind which, In&& in, std::remove_reference_t<Out>& out, int root, const operation_options& options,
+  auto move_data(kind which, In&& in, std::remove_reference_t<Out>& out, int root, const operation_options& options,
                  const Counts&... counts) const {
     return coll::make_collective<Out>(members(), which, std::forward<In>(in), out, coll::nothing(), root, options,
                                       counts...);

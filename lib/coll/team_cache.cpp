@@ -8,7 +8,7 @@
 namespace colane::coll {
 
 std::uint64_t digest_of_members(std::span<const int> world_ranks) noexcept {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(world_ranks.data()), world_ranks.size_bytes()});
+  return std::hash<std::string_view>()(detail::as_text(std::as_bytes(world_ranks)));
 }
 
 team_cache::team_cache(id_pool& ids, std::size_t capacity) noexcept : ids_(ids), capacity_(capacity) {}

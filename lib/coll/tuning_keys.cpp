@@ -18,15 +18,9 @@ struct key_meaning {
   const algorithm* method = nullptr;
 };
 
-std::vector<collective> all_collectives() {
-  std::vector<collective> all(collective_count);
-  for (std::size_t index = 0; index < collective_count; ++index) all[index] = static_cast<collective>(index);
-  return all;
-}
-
 std::map<std::string, key_meaning> make_own_keys() {
   std::map<std::string, key_meaning> keys{{"tune", {}}};
-  for (const collective kind : all_collectives()) {
+  for (const collective kind : all_collectives) {
     const std::string prefix = std::string(name_of(kind)) + "_";
     keys[prefix + "tune"] = {false, kind};
     for (const algorithm& method : algorithms()) {
@@ -201,7 +195,7 @@ class value_reader {
     if (!fields.kinds.empty() && fields.kinds != named) reject_word(item, "is for another collective than its key");
 
     const std::size_t before = result_.rules.size();
-    for (const collective kind : named.empty() ? all_collectives() : named) {
+    for (const collective kind : named.empty() ? std::span<const collective>(all_collectives) : std::span(named)) {
       const algorithm* const method = fields.method ? algorithm_called(kind, *fields.method) : nullptr;
       if (method != nullptr || !fields.method) {
         const int radix = fields.radix ? read_radix(*fields.radix, method) : 0;

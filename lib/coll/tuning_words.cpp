@@ -1,8 +1,8 @@
 #include <colane/base/config_file.hpp>
+#include <colane/base/text.hpp>
 #include <colane/coll/tuning_words.hpp>
 
 #include <algorithm>
-#include <charconv>
 
 namespace colane::coll {
 namespace {
@@ -42,15 +42,13 @@ void reject_word(std::string_view word, const std::string& why) {
 
 std::optional<std::uint64_t> to_number(std::string_view digits) {
   if (digits == "inf") return unbounded;
-  std::uint64_t value = 0;
-  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return failure == std::errc{} && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
+  return detail::whole_number<std::uint64_t>(digits);
 }
 
 std::optional<collective> find_collective(std::string_view name) {
   if (name == "bcast") return collective::broadcast;
-  for (std::size_t index = 0; index < collective_count; ++index) {
-    if (name == name_of(static_cast<collective>(index))) return static_cast<collective>(index);
+  for (const collective kind : all_collectives) {
+    if (name == name_of(kind)) return kind;
   }
   return std::nullopt;
 }
@@ -58,9 +56,7 @@ std::optional<collective> find_collective(std::string_view name) {
 collective read_collective(std::string_view name) {
   if (const auto kind = find_collective(name)) return *kind;
   std::string all;
-  for (std::size_t index = 0; index < collective_count; ++index) {
-    (all += index == 0 ? "" : ", ") += name_of(static_cast<collective>(index));
-  }
+  for (const collective kind : all_collectives) (all += all.empty() ? "" : ", ") += name_of(kind);
   reject_word(name, "is no collective; there are " + all);
 }
 

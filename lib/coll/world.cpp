@@ -22,8 +22,4 @@ team make_world(core::endpoint& home, shared_places places, const options& setti
   return world;
 }
 
-team make_world(core::endpoint& home, std::vector<place> places, const options& settings) {
-  return make_world(home, std::make_shared<const std::vector<place>>(std::move(places)), settings);
-}
-
 }  // namespace colane::coll

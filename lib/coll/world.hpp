@@ -16,6 +16,5 @@ class tuning;
 /// before `home` is.
 team make_world(core::endpoint& home, shared_places places, const options& settings,
                 std::shared_ptr<const tuning> rules = nullptr);
-team make_world(core::endpoint& home, std::vector<place> places, const options& settings);
 
 }  // namespace colane::coll

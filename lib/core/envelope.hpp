@@ -33,6 +33,7 @@ constexpr space_id space_of(group_key key, bool collective, bool service = false
 }
 constexpr group_key key_of(space_id space) { return space >> 2; }
 constexpr bool is_collective(space_id space) { return (space & 3) != 0; }
+constexpr bool is_service(space_id space) { return (space & 3) == 3; }
 constexpr bool is_recovery(space_id space) { return (space & 3) == 2; }
 
 /// What a message is matched by. With wildcards, it is the pattern of a receive; an ignored field is zero.

@@ -85,8 +85,7 @@ void group_table::on_notice(detail::const_bytes notice) {
     return;
   }
   const detail::const_bytes text = notice.subspan(sizeof said);
-  const error failure(static_cast<errc>(said.code), {reinterpret_cast<const char*>(text.data()), text.size()},
-                      said.peer);
+  const error failure(static_cast<errc>(said.code), std::string(detail::as_text(text)), said.peer);
   if (const auto found = open_.find(said.key); found != open_.end()) {
     if (!found->second->revocation()) apply_revocation(*found->second, failure);
   } else if (!is_retired(said.key)) {

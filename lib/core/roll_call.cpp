@@ -93,7 +93,7 @@ class roll_call::inquiry final : private detail::timer {
     const auto is_absent = [&](int rank) { return answered_.contains(rank) && !present_.contains(rank); };
     // One that is waited for has yet to do its part. A silent one may have stopped inside, and let others through.
     const bool none_is_through = holds_all_ && std::ranges::any_of(awaited_, is_absent);
-    const bool all_take_part = about_.space != space_of(key_of(about_.space), true, true);
+    const bool all_take_part = !is_service(about_.space);
     std::set<int> late;
     std::set<int> silent;
     std::set<int> unclear;
@@ -162,7 +162,7 @@ void roll_call::on_notice(detail::const_bytes notice) {
   const auto known = records_.find(said.about);
   if (known == records_.end()) return;
   if (said.what == roll_word::findings) {
-    known->second.findings.assign(reinterpret_cast<const char*>(rest.data()), rest.size());
+    known->second.findings = detail::as_text(rest);
   } else if (known->second.ours && known->second.asker == home_.rank() && is_recent(known->second)) {
     attendance answer{.waits_for = std::vector<int>(rest.size() / sizeof(int))};
     if (said.has_pending != 0) answer.pending = said.pending;

@@ -141,7 +141,7 @@ std::string stall_reporter::describe(const sightings& parts) const {
   const std::string what = op.call_ != nullptr
                                ? op.team_->describe(*op.call_)
                                : fmt::format("a send of {} bytes", static_cast<const send_operation&>(op).data_.size());
-  const bool library_chose_tag = op.space() == space_of(op.team_->key(), true, true);
+  const bool library_chose_tag = is_service(op.space());
   return fmt::format("rank {}: {} has been pending for {} s on {}, {} lane{}. It waits for {}.{}{}", home_.rank(), what,
                      patience_.count(), name_team(*op.team_), to_string(parts[0].lane),
                      library_chose_tag ? "" : fmt::format(", tag {}", op.tag_), fmt::join(waits, ", and for "),

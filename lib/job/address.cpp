@@ -1,4 +1,5 @@
 #include <colane/base/error.hpp>
+#include <colane/base/text.hpp>
 #include <colane/job/address.hpp>
 
 #include <fmt/format.h>
@@ -13,7 +14,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstring>
 #include <memory>
 
@@ -60,14 +60,12 @@ std::vector<address> address::resolve(const std::string& host, std::uint16_t por
 
 std::vector<address> address::resolve(const std::string& host_and_port) {
   const std::size_t colon = host_and_port.rfind(':');
-  const char* const end = host_and_port.data() + host_and_port.size();
-  std::uint16_t port = 0;
-  const auto parsed = std::from_chars(host_and_port.data() + (colon + 1), end, port);
-  if (colon == std::string::npos || parsed.ec != std::errc{} || parsed.ptr != end) {
+  const auto port = detail::whole_number<std::uint16_t>(host_and_port.substr(colon + 1));
+  if (colon == std::string::npos || !port) {
     throw error(errc::invalid_argument, fmt::format("\"{}\" is not HOST:PORT", host_and_port));
   }
   const bool bracketed = host_and_port.starts_with('[') && host_and_port[colon - 1] == ']';
-  return resolve(bracketed ? host_and_port.substr(1, colon - 2) : host_and_port.substr(0, colon), port);
+  return resolve(bracketed ? host_and_port.substr(1, colon - 2) : host_and_port.substr(0, colon), *port);
 }
 
 address address::of(int socket) {
@@ -167,6 +165,13 @@ void keep_alive(int socket) {
   set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 3);
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 8000);
+}
+
+int connect_outcome(int socket) noexcept {
+  int failure = 0;
+  socklen_t size = sizeof failure;
+  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &size);
+  return failure;
 }
 
 bool is_silence(int failure) noexcept {

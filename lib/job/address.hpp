@@ -63,6 +63,8 @@ void prefer(std::vector<std::string>& hosts, const std::string& best);
 /// socket, which it would break under a slow reader.
 void keep_alive(int socket);
 
+/// Once a socket that was connecting is writable: 0, or the errno of its failure.
+int connect_outcome(int socket) noexcept;
 /// Whether an errno says that the other host did not answer, rather than that its process is gone.
 bool is_silence(int failure) noexcept;
 

@@ -63,13 +63,12 @@ void connector::announce(std::span<const int> peers, detail::const_bytes notice)
   news item{.what = news::topic::notice,
             .rank = rank_,
             .peers = {peers.begin(), peers.end()},
-            .text = {reinterpret_cast<const char*>(notice.data()), notice.size()}};
+            .text = std::string(detail::as_text(notice))};
   std::ranges::sort(item.peers);
   process_.publish(std::move(item));
 }
 
 link_info connector::describe(int peer) const {
-  if (peer == rank_) return {.transport = "self", .why = "the peer is this rank", .linked = true};
   const auto known = partners_.find(peer);
   if (known != partners_.end()) return known->second->talks.describe();
   // Describing sends nothing, so this partner never calls back.

@@ -56,10 +56,7 @@ void dialler::connect(place at) {
 void dialler::connected(place at) {
   at->timer.cancel();
   detail::descriptor socket = at->connecting->release();
-  int failure = 0;
-  socklen_t size = sizeof failure;
-  ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &failure, &size);
-  if (failure != 0) return fail(at, failure);
+  if (const int failure = connect_outcome(socket.get()); failure != 0) return fail(at, failure);
   if (candidates_[at->candidate].is_unix() && !is_same_user(socket.get())) return fail(at, "it is another user's");
 
   at->line = std::make_unique<channel>(loop_, std::move(socket));

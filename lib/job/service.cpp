@@ -60,7 +60,6 @@ void alarm::set(clock::duration delay, callback call) {
 }
 
 void alarm::cancel() noexcept { state_->call = nullptr; }
-bool alarm::pending() const noexcept { return state_->call != nullptr; }
 
 struct watched_socket::state : std::enable_shared_from_this<state> {
   using waitable = asio::posix::stream_descriptor;

@@ -39,7 +39,6 @@ class alarm {
   /// Replaces the call that was set before.
   void set(clock::duration delay, callback call);
   void cancel() noexcept;
-  [[nodiscard]] bool pending() const noexcept;
 
  private:
   struct state;

@@ -35,7 +35,7 @@ shared_tuning::shared_tuning(const options& settings)
 blob shared_tuning::summary() const {
   const blob rules = encode_rules(own_->source());
   const coll::processor cpu = coll::own_processor();
-  return encode(digest(std::string(reinterpret_cast<const char*>(rules.data()), rules.size())), cpu.vendor, cpu.model);
+  return encode(digest(detail::as_text(rules)), cpu.vendor, cpu.model);
 }
 
 // The first process with other rules than process 0, or 0; and then the summary of process 0.

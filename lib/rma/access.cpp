@@ -7,7 +7,7 @@ namespace colane::rma {
 
 /// An access that could not be done on the spot, from its start until it has taken effect at its target. It may outlive
 /// its operation, and deletes itself.
-class transfer final : public core::access, private ordered_access, public pooled {
+class transfer final : public core::access, private ordered_access, public detail::pooled {
  public:
   transfer(destination to, const copy_plan* copy, const update_plan* update, priority inherited)
       : context_(*to.context), peer_(to.peer) {
@@ -105,7 +105,7 @@ class transfer final : public core::access, private ordered_access, public poole
 
 /// What a request counts in place of its puts, or of its gets, to one part of a window in one epoch of a context. It
 /// deletes itself once all of them have taken effect.
-class merged_copies final : public core::series, private ordered_access, private request_member, public pooled {
+class merged_copies final : public core::series, private ordered_access, private request_member, public detail::pooled {
  public:
   /// What copies must share to be counted as one. Long ones stay apart, so that short ones take turns with them.
   struct sort {
@@ -189,7 +189,7 @@ void access_operation::launch(request& joined, destination to, copy_plan copy, b
   const detail::bytes local(copy.local, copy.count * window.element_size());
   if (local.empty()) return;
   detail::scheduler& loop = window.loop();
-  const priority level = to.level.value_or(to.context->level.value_or(running_level(loop)));
+  const priority level = to.level.value_or(to.context->level.value_or(loop.running_level()));
   const merged_copies::sort kind{&window, &target, &window.lane_to(target, level, core::route::emulated), copy.reads,
                                  local.size() > detail::scheduler::slice_bytes};
   merged_copies::merge(joined, *to.context, kind, copy.offset * window.element_size(), local, keeps);

@@ -18,14 +18,10 @@ void request_member::leave(const std::exception_ptr& failure, detail::urgency wh
   left.finish_if_idle(when);
 }
 
-priority running_level(const detail::scheduler& loop) noexcept {
-  return loop.running() != nullptr ? loop.running()->level : priority::normal;
-}
-
 void merged_root::start_in(request& joined, detail::scheduler& loop) noexcept {
   join(joined, loop);
   sched = &loop;
-  level = running_level(loop);
+  level = loop.running_level();
   // Collectives that one task starts are in order, so the operation starts in that task's name.
   owner = loop.running() != nullptr ? loop.running() : this;
   const detail::progress outcome = start_operation();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <colane/base/intrusive_list.hpp>
+#include <colane/sched/frame_pool.hpp>
 #include <colane/sched/operation.hpp>
 #include <colane/sched/runnable.hpp>
 #include <colane/sched/task.hpp>
@@ -16,14 +17,6 @@ namespace colane {
 class request;
 
 namespace rma {
-
-/// Gives a class the memory of coroutine frames, which is pooled.
-struct pooled {
-  static void* operator new(std::size_t size) {
-    return detail::allocate_frame(size);
-  }  // NOLINT(*-new-delete-overloads)
-  static void operator delete(void* memory, std::size_t size) noexcept { detail::free_frame(memory, size); }
-};
 
 /// Something unfinished that a request may wait for.
 class request_member : public detail::list_hook {
@@ -44,7 +37,7 @@ class request_member : public detail::list_hook {
 };
 
 /// The waiter of a merged operation. It has no parent, since the task that merged it may end first.
-class merged_root : public detail::waiter, private request_member, private detail::runnable, public pooled {
+class merged_root : public detail::waiter, private request_member, private detail::runnable, public detail::pooled {
  public:
   merged_root() = default;
   merged_root(const merged_root&) = delete;
@@ -91,9 +84,6 @@ inline void drain_stores() noexcept {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
 }
-
-/// The priority of the task that is running, or normal.
-priority running_level(const detail::scheduler& loop) noexcept;
 
 }  // namespace rma
 

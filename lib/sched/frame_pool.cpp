@@ -1,7 +1,8 @@
-#include <colane/sched/task.hpp>
+#include <colane/sched/frame_pool.hpp>
 
 #include <array>
 #include <new>
+#include <utility>
 
 // Defined if the program has AddressSanitizer, even where the library was built without it.
 extern "C" [[gnu::weak]] void __asan_init();  // NOLINT(*-identifier-naming)

@@ -153,6 +153,10 @@ class scheduler {
 
   /// The task whose code is running, or null.
   [[nodiscard]] waiter* running() const noexcept { return running_; }
+  /// That task's priority, or normal.
+  [[nodiscard]] priority running_level() const noexcept {
+    return running_ != nullptr ? running_->level : priority::normal;
+  }
   waiter* set_running(waiter* task) noexcept { return std::exchange(running_, task); }
 
   [[nodiscard]] time_point now() const noexcept { return system_.now(); }

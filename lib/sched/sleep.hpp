@@ -53,23 +53,6 @@ class [[nodiscard("yield does nothing until it is awaited")]] yield_operation fi
   [[nodiscard]] const waiter* on_behalf_of() const noexcept override { return awaited_by(); }
 };
 
-/// For a sliced loop: charges the turn for `bytes` of work, so that the task suspends only if its turn is over. It
-/// never fails, not even in a cancelled task.
-class [[nodiscard]] checkpoint {
- public:
-  explicit checkpoint(std::size_t worked_bytes = 0) noexcept : bytes_(worked_bytes) {}
-
-  progress start(waiter& starter) const noexcept {
-    starter.sched->charge(bytes_);
-    return progress::succeeded;
-  }
-  void cancel() noexcept {}
-  void result() const noexcept {}
-
- private:
-  std::size_t bytes_;
-};
-
 }  // namespace detail
 
 /// Ends no sooner than `length` after it is started.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/sched/frame_pool.hpp>
 #include <colane/sched/operation.hpp>
 #include <colane/sched/runnable.hpp>
 #include <colane/sched/scheduler.hpp>
@@ -13,9 +14,6 @@
 namespace colane {
 namespace detail {
 
-void* allocate_frame(std::size_t size);
-void free_frame(void* frame, std::size_t size) noexcept;
-
 /// A locked mutex, as its holder sees it. A guard can outlive its task, whose holdings then pass to the task above.
 class holding : public list_hook {
  public:
@@ -27,11 +25,8 @@ class holding : public list_hook {
 };
 
 /// The part of a task's promise that does not depend on its result. It is the waiter of all that the task awaits.
-class task_state : public waiter, public runnable {
+class task_state : public waiter, public runnable, public pooled {
  public:
-  static void* operator new(std::size_t size) { return allocate_frame(size); }  // NOLINT(*-new-delete-overloads)
-  static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
-
   static std::suspend_always initial_suspend() noexcept { return {}; }
   // Whoever resumed the task sees that it is done. Symmetric transfer would overflow the stack with g++.
   static std::suspend_always final_suspend() noexcept { return {}; }

@@ -5,11 +5,8 @@ namespace colane {
 using detail::progress;
 using detail::urgency;
 
-class task_group::child final : public member, public detail::waiter {
+class task_group::child final : public member, public detail::waiter, public detail::pooled {
  public:
-  static void* operator new(std::size_t size) { return detail::allocate_frame(size); }
-  static void operator delete(void* place) noexcept { detail::free_frame(place, sizeof(child)); }
-
   child(task_group& group, task<void> given) noexcept : work(std::move(given)), group_(group) {}
 
   void queue() noexcept { sched->resume(launch_, *this, urgency::normal); }

@@ -36,12 +36,6 @@ int index_covering(hwloc_topology_t machine, hwloc_obj_type_t type, hwloc_const_
   return -1;
 }
 
-std::string processor_fact(hwloc_topology_t machine, const char* name) {
-  hwloc_obj_t socket = hwloc_get_obj_by_type(machine, HWLOC_OBJ_PACKAGE, 0);
-  const char* fact = hwloc_obj_get_info_by_name(socket != nullptr ? socket : hwloc_get_root_obj(machine), name);
-  return fact != nullptr ? fact : "unknown";
-}
-
 std::string count_of(int count, const char* noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
@@ -78,8 +72,6 @@ topology::topology() {
     core_cpus_.push_back(std::move(ours));
   }
   if (cores_.empty()) throw error(errc::refused, "hwloc finds no core inside this process's CPU set");
-  vendor_ = processor_fact(machine, "CPUVendor");
-  model_ = processor_fact(machine, "CPUModel");
 }
 
 cpu_place topology::place_of(const hwloc_bitmap_s& cpus) const {
@@ -87,7 +79,11 @@ cpu_place topology::place_of(const hwloc_bitmap_s& cpus) const {
   return {index_covering(machine, HWLOC_OBJ_PACKAGE, &cpus), index_covering(machine, core_type(machine), &cpus)};
 }
 
-std::string topology::fact(const char* name) const { return processor_fact(machine_.get(), name); }
+std::string topology::fact(const char* name) const {
+  hwloc_obj_t socket = hwloc_get_obj_by_type(machine_.get(), HWLOC_OBJ_PACKAGE, 0);
+  const char* found = hwloc_obj_get_info_by_name(socket != nullptr ? socket : hwloc_get_root_obj(machine_.get()), name);
+  return found != nullptr ? found : "unknown";
+}
 
 cpu_place topology::current_place() const { return place_of(*binding(machine_.get(), HWLOC_CPUBIND_THREAD)); }
 
@@ -99,12 +95,12 @@ std::string topology::summary() const {
   const auto count = [this](hwloc_obj_type_t type) { return hwloc_get_nbobjs_by_type(machine_.get(), type); };
   std::string cpus(static_cast<std::size_t>(hwloc_bitmap_list_snprintf(nullptr, 0, given_.get())), ' ');
   hwloc_bitmap_list_snprintf(cpus.data(), cpus.size() + 1, given_.get());
-  return "processor: " + model_ + " (" + vendor_ + ")\n" +                 //
-         "host: " + count_of(count(HWLOC_OBJ_PACKAGE), "socket") + ", " +  //
-         count_of(count(HWLOC_OBJ_NUMANODE), "NUMA node") + ", " +         //
-         count_of(count(core_type(machine_.get())), "core") + ", " +       //
-         count_of(count(HWLOC_OBJ_PU), "CPU") + "\n" +                     //
-         "available: " + count_of(static_cast<int>(cores_.size()), "core") + " (CPUs " + cpus + ")\n";
+  const std::string parts =
+      count_of(count(HWLOC_OBJ_PACKAGE), "socket") + ", " + count_of(count(HWLOC_OBJ_NUMANODE), "NUMA node") + ", " +
+      count_of(count(core_type(machine_.get())), "core") + ", " + count_of(count(HWLOC_OBJ_PU), "CPU");
+  const std::string available = count_of(static_cast<int>(cores_.size()), "core") + " (CPUs " + cpus + ")";
+  return "processor: " + fact("CPUModel") + " (" + fact("CPUVendor") + ")\nhost: " + parts +
+         "\navailable: " + available + "\n";
 }
 
 thread_pin::thread_pin(std::size_t index) {

@@ -37,8 +37,6 @@ class topology {
   /// Lets `thread` run anywhere in our set, whatever binding it inherited.
   void unpin(std::thread& thread) const noexcept;
 
-  [[nodiscard]] const std::string& vendor() const noexcept { return vendor_; }
-  [[nodiscard]] const std::string& model() const noexcept { return model_; }
   /// One of hwloc's attributes of the first socket, such as "CPUFamilyNumber", or "unknown".
   [[nodiscard]] std::string fact(const char* name) const;
   /// A few lines for people, each ending in a newline.
@@ -57,8 +55,6 @@ class topology {
   cpu_set given_;
   std::vector<cpu_place> cores_;
   std::vector<cpu_set> core_cpus_;
-  std::string vendor_;
-  std::string model_;
 };
 
 /// While it lives, the thread that made it runs on one core. Destroyed on that thread, it restores the old binding.

@@ -39,8 +39,7 @@ trace_span::trace_span(std::string_view name) {
   const detail::scheduler* const sched = detail::scheduler::current();
   if (sched == nullptr || sched->tracing() == nullptr) return;
   tracer_ = sched->tracing();
-  const priority lane = sched->running() != nullptr ? sched->running()->level : priority::normal;
-  row_ = tracer_->begin(lane, {.category = "user", .name = std::string(name)});
+  row_ = tracer_->begin(sched->running_level(), {.category = "user", .name = std::string(name)});
 }
 
 trace_span::~trace_span() {

@@ -19,7 +19,7 @@ class neighbour {
 
   [[nodiscard]] station& shown() const noexcept { return *station_; }
 
-  /// Call after a sequentially consistent write of what the rank may be waiting for.
+  /// Call after writing what the rank may be waiting for. It needs no fence, since a sleeper looks a second time.
   void wake_if_asleep() const noexcept {
     if (station_->sleeps.load() != 0) [[unlikely]]
       wake();

@@ -65,9 +65,8 @@ void add_ports_of(ibv_device* device, std::vector<port>& ports) {
 
 int reach_of(const ibv_gid_entry& entry) {
   if (entry.gid_type != IBV_GID_TYPE_ROCE_V2) return 0;
-  const std::uint8_t* const raw = entry.gid.raw;
-  if (is_ipv4(entry.gid)) return raw[12] == 169 && raw[13] == 254 ? 1 : 3;
-  return raw[0] == 0xfe && (raw[1] & 0xc0) == 0x80 ? 1 : 2;
+  if (is_link_local(entry.gid)) return 1;
+  return is_ipv4(entry.gid) ? 3 : 2;
 }
 
 template <class Range, class Name>
@@ -148,6 +147,11 @@ per_lane<lane_marking> choose_markings(const port& chosen, const options& settin
 bool is_ipv4(const ibv_gid& gid) {
   const auto address = std::bit_cast<in6_addr>(gid);
   return IN6_IS_ADDR_V4MAPPED(&address);
+}
+
+bool is_link_local(const ibv_gid& gid) {
+  const auto address = std::bit_cast<in6_addr>(gid);
+  return is_ipv4(gid) ? gid.raw[12] == 169 && gid.raw[13] == 254 : IN6_IS_ADDR_LINKLOCAL(&address);
 }
 
 std::string describe(const ibv_gid& gid, std::uint32_t type) {

@@ -38,6 +38,8 @@ port choose_port(std::span<const port> ports, const options& settings);
 per_lane<lane_marking> choose_markings(const port& chosen, const options& settings);
 
 bool is_ipv4(const ibv_gid& gid);
+/// For a RoCE v2 address, which no router then forwards.
+bool is_link_local(const ibv_gid& gid);
 /// Such as "RoCE v2 10.0.0.1".
 std::string describe(const ibv_gid& gid, std::uint32_t type);
 

@@ -7,6 +7,7 @@ colane_library(
     hdrs = ["fixture.hpp"],
     deps = [
         "//lib/sched",
+        "//tests/support:checkpoint",
         "//tests/support:virtual_reactor",
         "@system//:catch2",
     ],

@@ -3,6 +3,7 @@
 #include <colane/sched/root_task.hpp>
 #include <colane/sched/tasks.hpp>
 
+#include "tests/support/checkpoint.hpp"
 #include "tests/support/virtual_reactor.hpp"
 
 #include <catch2/catch.hpp>

@@ -24,6 +24,7 @@ colane_test(
     deps = [
         ":raw_client",
         "//lib:colane",
+        "//tests/support:checkpoint",
         "//tests/support:process_state",
     ],
 )

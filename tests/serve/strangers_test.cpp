@@ -4,6 +4,7 @@
 
 #include "tests/serve/fixture.hpp"
 #include "tests/serve/raw_client.hpp"
+#include "tests/support/checkpoint.hpp"
 #include "tests/support/child.hpp"
 
 #include <ctime>

@@ -25,3 +25,11 @@ colane_library(
     hdrs = ["system_calls.hpp"],
     visibility = ["//tests:__subpackages__"],
 )
+
+colane_library(
+    name = "checkpoint",
+    testonly = True,
+    hdrs = ["checkpoint.hpp"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//lib/sched"],
+)

@@ -17,11 +17,11 @@ task<> allreduce_hierarchical(execution& run) {
     if (neighbours.self() == 0) {
       co_await reduce_shares(run, leaders, neighbours.size() == 1 ? part.of(run.in()) : total, total);
       co_await run.average(share_of(run, leaders, part.size, leaders.rounds()).of(total));
-      co_await allgather_shares(run, leaders, total);
+      co_await allgather_shares(run, leaders, total, shares_from::reduction);
       co_await run.received();
     }
     co_await scatter_shares(run, on_host, total);
-    co_await allgather_shares(run, on_host, total, true);
+    co_await allgather_shares(run, on_host, total, shares_from::scatter);
   }
 }
 

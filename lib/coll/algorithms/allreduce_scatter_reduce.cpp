@@ -20,7 +20,7 @@ task<> allreduce_scatter_reduce(execution& run) {
     const bytes total = part.of(run.out());
     co_await reduce_shares(run, group, part.of(run.in()), total);
     co_await run.average(share_of(run, group, part.size, group.rounds()).of(total));
-    co_await allgather_shares(run, group, total);
+    co_await allgather_shares(run, group, total, shares_from::reduction);
   }
 }
 

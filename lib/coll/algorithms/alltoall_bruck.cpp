@@ -3,25 +3,46 @@
 namespace colane::coll {
 namespace {
 
-/// The blocks whose distance has one digit in one position: runs of `weight`, from `hop` on, every `period`.
-struct digit_runs {
-  int hop;
-  int weight;
+/// One position of the distances, written in the radix. Its digits stand for *hops* of `weight`, twice that, and so on.
+/// The blocks that make one hop lie in runs of `weight`, from the hop on, every `period`.
+struct digit_position {
+  std::int64_t weight;
   std::int64_t period;
+  int ranks;
 
-  [[nodiscard]] int count(int size) const {
-    const int rest = size - hop;
-    return static_cast<int>(rest / period * weight + std::min<std::int64_t>(rest % period, weight));
+  [[nodiscard]] bool has_hop(std::int64_t hop) const { return hop < period && hop < ranks; }
+  [[nodiscard]] std::int64_t blocks_making(std::int64_t hop) const {
+    const std::int64_t rest = ranks - hop;
+    return rest / period * weight + std::min(rest % period, weight);
   }
 };
 
-task<> repack(execution& run, digit_runs runs, bytes by_distance, bytes packed, bool packing) {
+enum class repacking : std::uint8_t { into_messages, out_of_messages };
+
+/// `messages` has the blocks of each hop together, one hop after the other.
+task<> repack(execution& run, digit_position digit, bytes by_distance, bytes messages, repacking way) {
   const blocks cut = run.blocks_of(by_distance);
-  for (std::int64_t first = runs.hop; first < run.size(); first += runs.period) {
-    const bytes held = cut.between(first, std::min<std::int64_t>(first + runs.weight, run.size())).of(by_distance);
-    run.copy(packing ? packed.first(held.size()) : held, packing ? held : packed.first(held.size()));
-    packed = packed.subspan(held.size());
-    co_await run.received();
+  for (std::int64_t hop = digit.weight; digit.has_hop(hop); hop += digit.weight) {
+    for (std::int64_t first = hop; first < digit.ranks; first += digit.period) {
+      const bytes held = cut.between(first, std::min<std::int64_t>(first + digit.weight, digit.ranks)).of(by_distance);
+      const bytes packed = messages.first(held.size());
+      way == repacking::into_messages ? run.copy(packed, held) : run.copy(held, packed);
+      messages = messages.subspan(held.size());
+      co_await run.received();
+    }
+  }
+}
+
+/// For each hop, sends one message to the rank that far ahead, and receives one from the rank that far behind.
+void make_hops(execution& run, digit_position digit, const_bytes outgoing, bytes incoming) {
+  const circle members = run.by_rank();
+  const blocks cut = run.blocks_of(outgoing);
+  std::int64_t packed = 0;
+  for (std::int64_t hop = digit.weight; digit.has_hop(hop); hop += digit.weight) {
+    const extent message = cut.between(packed, packed + digit.blocks_making(hop));
+    packed += digit.blocks_making(hop);
+    run.send(members.after(hop), message.of(outgoing));
+    run.receive(members.after(-hop), message.of(incoming));
   }
 }
 
@@ -30,37 +51,27 @@ task<> repack(execution& run, digit_runs runs, bytes by_distance, bytes packed, 
 /// A block travels the distance to its rank one digit at a time, packed with all others that have that digit. So each
 /// rank sends few messages, at the price of copies.
 task<> alltoall_bruck(execution& run) {
-  const circle members = run.by_rank();
   const int size = run.size();
   const blocks cut = run.blocks_of(run.in());
   const bytes by_distance = run.allocate(run.in().size());
   const bytes outgoing = run.allocate(run.in().size());
   const bytes incoming = run.allocate(run.in().size());
+
   run.copy(cut.between(0, size - run.rank()).of(by_distance), cut.between(run.rank(), size).of(run.in()));
   run.copy(cut.between(size - run.rank(), size).of(by_distance), cut.between(0, run.rank()).of(run.in()));
   co_await run.received();
 
-  enum class stage : std::uint8_t { pack, swap, unpack };
   for (std::int64_t weight = 1; weight < size; weight *= run.radix()) {
-    for (const stage now : std::array{stage::pack, stage::swap, stage::unpack}) {
-      digit_runs runs{static_cast<int>(weight), static_cast<int>(weight), weight * run.radix()};
-      for (int packed = 0; runs.hop < std::min<std::int64_t>(runs.period, size); runs.hop += runs.weight) {
-        const extent message = cut.between(packed, packed + runs.count(size));
-        packed += runs.count(size);
-        if (now == stage::swap) {
-          run.send(members.after(runs.hop), message.of(outgoing));
-          run.receive(members.after(-runs.hop), message.of(incoming));
-        } else {
-          const bool packing = now == stage::pack;
-          co_await repack(run, runs, by_distance, message.of(packing ? outgoing : incoming), packing);
-        }
-      }
-      co_await run.settled();
-    }
+    const digit_position digit{weight, weight * run.radix(), size};
+    co_await repack(run, digit, by_distance, outgoing, repacking::into_messages);
+    make_hops(run, digit, outgoing, incoming);
+    co_await run.settled();
+    co_await repack(run, digit, by_distance, incoming, repacking::out_of_messages);
   }
 
+  // Each block has now come the distance that it stands at.
   for (int distance = 0; distance < size; ++distance) {
-    run.copy(cut[members.after(-distance)].of(run.out()), cut[distance].of(by_distance));
+    run.copy(cut[run.by_rank().after(-distance)].of(run.out()), cut[distance].of(by_distance));
     co_await run.received();
   }
 }

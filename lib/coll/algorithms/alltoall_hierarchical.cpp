@@ -23,6 +23,7 @@ task<> alltoall_hierarchical(execution& run) {
   for (std::size_t mine = 1; mine < local.size(); ++mine) run.receive(local[mine], rows.subspan(mine * row, row));
   co_await run.received();
 
+  // Transposed, so that all that goes to one host lies together.
   for (std::size_t index = 0; index < local.size() * run.size(); ++index) {
     run.copy(at(outgoing, index), at(rows, index % local.size() * run.size() + ranks.order()[index / local.size()]));
     co_await run.received();
@@ -40,6 +41,7 @@ task<> alltoall_hierarchical(execution& run) {
   }
   co_await run.received();
 
+  // `incoming` is by sending host, then by local receiver, and then by sender on that host.
   for (std::size_t mine = 0; mine < local.size(); ++mine) {
     const bytes result = mine == 0 ? run.out() : rows.subspan(mine * row, row);
     for (int sender = 0; sender < run.size(); ++sender) {

@@ -7,7 +7,7 @@ task<> broadcast_scatter_allgather(execution& run) {
   const butterfly group(run.by_host().from(run.ranks().position_of(run.root())), run.radix());
   for (const extent part : run.segments_of(run.out().size())) {
     co_await scatter_shares(run, group, part.of(run.out()));
-    co_await allgather_shares(run, group, part.of(run.out()), true);
+    co_await allgather_shares(run, group, part.of(run.out()), shares_from::scatter);
     co_await run.settled();
   }
 }

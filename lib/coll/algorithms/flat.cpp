@@ -106,6 +106,7 @@ struct flow {
   run.flush();
   if (!data.from.has(self - 1)) run.check_call_of_previous();
 
+  // Two operands are combined straight out of the transport, and one needs no combining. More need room to wait in.
   const reduce_op op = run.arguments().op;
   const bool overwrites_unsent = !copied && run.in().data() == run.out().data();
   if (op == reduce_op::none || run.out().empty()) {

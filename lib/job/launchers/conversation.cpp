@@ -2,8 +2,6 @@
 #include <colane/job/address.hpp>
 #include <colane/job/launchers/conversation.hpp>
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -28,12 +26,8 @@ bool is_ready_by(int socket, short event, start_clock::time_point deadline) {
 
 /// Returns 0 or an errno.
 int connect_in_time(const address& place, int socket) {
-  int failure = place.connect(socket);
-  if (failure != 0 && failure != EINPROGRESS) return failure;
-  if (!is_ready_by(socket, POLLOUT, start_clock::now() + time_to_connect)) return ETIMEDOUT;
-  socklen_t size = sizeof failure;
-  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &size);
-  return failure;
+  if (const int failure = place.connect(socket); failure != 0) return failure;
+  return is_ready_by(socket, POLLOUT, start_clock::now() + time_to_connect) ? connect_outcome(socket) : ETIMEDOUT;
 }
 
 }  // namespace
@@ -46,10 +40,7 @@ conversation conversation::dial(const std::string& host_and_port, const std::str
   for (const address& place : address::resolve(host_and_port)) {
     detail::descriptor socket = place.open();
     failure = connect_in_time(place, socket.get());
-    if (failure != 0) continue;
-    const int on = 1;
-    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    return {std::move(socket), partner};
+    if (failure == 0) return {std::move(socket), partner};
   }
   throw detail::os_error("cannot reach " + partner + " at " + host_and_port, failure);
 }

@@ -1,10 +1,10 @@
 // Tells from the environment which launcher started this process.
+#include <colane/base/text.hpp>
 #include <colane/job/launchers/launchers.hpp>
 
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 #include <cstdlib>
 
 namespace colane::job {
@@ -19,7 +19,7 @@ std::unique_ptr<bootstrap> meet_at(const std::string& place, int rank, int size,
 
 std::unique_ptr<bootstrap> by_torchrun(int rank, int size, const options& settings) {
   const std::string host = variable("MASTER_ADDR");
-  const std::optional<int> port = whole_number(variable("MASTER_PORT"));
+  const std::optional<int> port = detail::whole_number(variable("MASTER_PORT"));
   if (host.empty() || !port) return nullptr;
   const bool bare_ipv6 = host.find(':') != std::string::npos && !host.starts_with('[');
   const std::string place = fmt::format("{}:{}", bare_ipv6 ? "[" + host + "]" : host, *port);
@@ -63,13 +63,13 @@ constexpr std::array<launcher, 6> launchers{{
 
 std::unique_ptr<bootstrap> from_launcher(const options& settings) {
   for (const launcher& each : launchers) {
-    const std::optional<int> rank = whole_number(variable(each.rank));
+    const std::optional<int> rank = detail::whole_number(variable(each.rank));
     if (!rank) continue;
     // A PMIx launcher that is not Slurm's own was started inside the step.
     if (each.meet == by_slurm && is_set("PMIX_RANK") && !variable("PMIX_NAMESPACE").starts_with("slurm")) continue;
     int size = 0;
     if (each.size != nullptr) {
-      const std::optional<int> given = whole_number(variable(each.size));
+      const std::optional<int> given = detail::whole_number(variable(each.size));
       if (!given) continue;
       size = *given;
       check_place(*rank, size, each.rank, each.size);
@@ -91,13 +91,6 @@ std::unique_ptr<bootstrap> from_launcher(const options& settings) {
 std::string variable(const char* name) {
   const char* const text = std::getenv(name);
   return text == nullptr ? "" : text;
-}
-
-std::optional<int> whole_number(std::string_view text) {
-  const char* const end = text.data() + text.size();
-  int value = 0;
-  const auto parsed = std::from_chars(text.data(), end, value);  // NOLINT(*-suspicious-stringview-data-usage)
-  return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional(value) : std::nullopt;
 }
 
 std::unique_ptr<bootstrap> find_bootstrap(const options& settings) {

@@ -3,9 +3,7 @@
 #include <colane/job/bootstrap.hpp>
 
 #include <memory>
-#include <optional>
 #include <string>
-#include <string_view>
 
 namespace colane::job {
 
@@ -30,6 +28,5 @@ std::unique_ptr<bootstrap> make_torch_bootstrap(int rank, int size, const std::s
 
 /// The value of an environment variable; empty if it has none.
 std::string variable(const char* name);
-std::optional<int> whole_number(std::string_view text);
 
 }  // namespace colane::job

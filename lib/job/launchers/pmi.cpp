@@ -1,4 +1,5 @@
 // Version 1 of PMI's wire protocol, which MPICH's Hydra and Slurm's pmi2 plugin both speak: lines of NAME=VALUE words.
+#include <colane/base/text.hpp>
 #include <colane/job/launchers/launchers.hpp>
 #include <colane/job/launchers/shared_store.hpp>
 
@@ -31,7 +32,7 @@ std::string field(const std::string& line, const std::string& name) {
 }
 
 conversation reach_pmi_server() {
-  const std::optional<int> number = whole_number(variable("PMI_FD"));
+  const std::optional<int> number = detail::whole_number(variable("PMI_FD"));
   if (!number) return conversation::dial(variable("PMI_PORT"), pmi_name);
   struct stat status{};
   if (::fstat(*number, &status) != 0 || !S_ISSOCK(status.st_mode)) {
@@ -49,11 +50,11 @@ class pmi_store final : public shared_store {
   pmi_store() : shared_store(pmi_name), server_(reach_pmi_server()) {
     if (variable("PMI_FD").empty()) {
       ask("initack pmiid=" + variable("PMI_ID"), "initack");
-      size_ = whole_number(field(answer("set"), "size")).value_or(0);
-      rank_ = whole_number(field(answer("set"), "rank")).value_or(0);
+      size_ = detail::whole_number(field(answer("set"), "size")).value_or(0);
+      rank_ = detail::whole_number(field(answer("set"), "rank")).value_or(0);
     } else {
-      size_ = whole_number(variable("PMI_SIZE")).value_or(0);
-      rank_ = whole_number(variable("PMI_RANK")).value_or(0);
+      size_ = detail::whole_number(variable("PMI_SIZE")).value_or(0);
+      rank_ = detail::whole_number(variable("PMI_RANK")).value_or(0);
     }
     check_place(rank_, size_, "the PMI rank", "its size");
     if (!mpi_says("MPI_Initialized")) ask("init pmi_version=1 pmi_subversion=1", "response_to_init");
@@ -118,7 +119,7 @@ class pmi_store final : public shared_store {
   }
 
   static bool succeeded(const std::string& line) {
-    return whole_number(field(line, "rc")).value_or(0) == 0 && field(line, "info") != "fail";
+    return detail::whole_number(field(line, "rc")).value_or(0) == 0 && field(line, "info") != "fail";
   }
 
   std::string answer(const std::string& command) {

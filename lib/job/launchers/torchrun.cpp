@@ -53,7 +53,7 @@ class torch_store {
 
   template <class T>
   static std::string raw(T value) {
-    return {reinterpret_cast<const char*>(&value), sizeof value};
+    return std::string(detail::as_text(detail::bytes_of_value(value)));
   }
   static std::string sized(const std::string& text) { return raw(std::uint64_t{text.size()}) + text; }
 
@@ -125,7 +125,7 @@ class through_torchrun final : public bootstrap {
 
   void write(const std::string& name, const blob& mine) {
     const blob value = encode(sign(key_, encode(name, mine)), mine);
-    store_.set(name, {reinterpret_cast<const char*>(value.data()), value.size()});
+    store_.set(name, std::string(detail::as_text(value)));
   }
 
   blob read(const std::string& name, int from) {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <colane/sched/operation.hpp>
+#include <colane/sched/scheduler.hpp>
+
+namespace colane::detail {
+
+/// Stands for a slice of work: it charges the turn for so many bytes, so the task suspends only if its turn is over. It
+/// never fails, not even in a cancelled task.
+class [[nodiscard]] checkpoint {
+ public:
+  explicit checkpoint(std::size_t worked_bytes = 0) noexcept : bytes_(worked_bytes) {}
+
+  progress start(waiter& starter) const noexcept {
+    starter.sched->charge(bytes_);
+    return progress::succeeded;
+  }
+  void cancel() noexcept {}
+  void result() const noexcept {}
+
+ private:
+  std::size_t bytes_;
+};
+
+}  // namespace colane::detail
