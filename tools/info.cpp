@@ -1,5 +1,6 @@
 #include <colane/base/log.hpp>
 #include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 #include <colane/colane.hpp>
 #include <colane/coll/tuning.hpp>
 #include <colane/job/address.hpp>

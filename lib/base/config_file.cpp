@@ -1,4 +1,5 @@
 #include <colane/base/config_file.hpp>
+#include <colane/base/text.hpp>
 
 // Keeps the reader's inline functions apart from those of another CLI11 in the user's program.
 #define CLI colane_cli  // NOLINT(readability-identifier-naming)
@@ -72,14 +73,6 @@ void check_version(const config_entry& entry) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lowered;
-}
 
 std::string config_entry::name() const {
   constexpr std::string_view prefix = "colane_";

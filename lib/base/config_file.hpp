@@ -30,7 +30,4 @@ struct config_entry {
 /// cannot be read, is no INI file or has a newer format.
 std::vector<config_entry> read_config(const std::string& path);
 
-/// For ASCII, whatever the locale.
-std::string lower_case(std::string_view text);
-
 }  // namespace colane::detail

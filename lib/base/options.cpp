@@ -4,16 +4,15 @@
 #include <colane/base/log.hpp>
 #include <colane/base/options.hpp>
 #include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cstdlib>
 #include <mutex>
-#include <numeric>
 #include <optional>
 #include <set>
 #include <variant>
@@ -49,12 +48,6 @@ struct row {
   std::string_view help;
 };
 
-std::optional<int> to_int(std::string_view digits) {
-  int value = 0;
-  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return failure == std::errc{} && end == digits.data() + digits.size() ? std::optional(value) : std::nullopt;
-}
-
 bool is_transport_list(std::string_view list) {
   const auto known = [](const std::string& name) { return name == "shm" || name == "verbs" || name == "tcp"; };
   return std::ranges::all_of(split_list(list), known) && !list.empty();
@@ -65,7 +58,7 @@ bool is_rendezvous(std::string_view place) {
   if (place.starts_with("file:") || place.starts_with("unix:")) return place.size() > 5;
   const std::size_t colon = place.rfind(':');
   if (colon == 0 || colon == std::string_view::npos) return false;
-  const int port = to_int(place.substr(colon + 1)).value_or(0);
+  const int port = whole_number(place.substr(colon + 1)).value_or(0);
   return port > 0 && port <= 65535;
 }
 
@@ -140,7 +133,7 @@ std::string accepts(const number& kind) { return fmt::format("{} to {}", kind.le
 std::string accepts(const flag& /*kind*/) { return "true or false"; }
 std::string accepts(const text& kind) { return std::string(kind.accepts); }
 
-std::optional<int> parse(const number& /*kind*/, std::string_view written) { return to_int(written); }
+std::optional<int> parse(const number& /*kind*/, std::string_view written) { return whole_number(written); }
 std::optional<std::string> parse(const text& kind, std::string_view written) {
   return kind.any_case ? lower_case(written) : std::string(written);
 }
@@ -223,19 +216,6 @@ std::string_view settle(const row& setting, const Kind& kind, const std::vector<
   return "environment";
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> costs(to.size() + 1);
-  std::iota(costs.begin(), costs.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = costs[0]++;
-    for (std::size_t i = 1; i < costs.size(); ++i) {
-      const std::size_t cost = std::min({costs[i] + 1, costs[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 1)});
-      diagonal = std::exchange(costs[i], cost);
-    }
-  }
-  return costs.back();
-}
-
 void warn_of_unknown_variables() {
   static std::mutex mutex;
   static std::set<std::string> seen;
@@ -244,8 +224,9 @@ void warn_of_unknown_variables() {
     const std::string_view assignment = *entry;
     const std::string name(assignment.substr(0, assignment.find('=')));
     if (!name.starts_with(prefix) || !seen.insert(name).second) continue;
-    const auto distance = [&](const row& setting) { return edit_distance(name, variable_of(setting)); };
-    const std::string nearest = variable_of(*std::ranges::min_element(table(), {}, distance));
+    std::vector<std::string> known;
+    for (const row& setting : table()) known.push_back(variable_of(setting));
+    const std::string nearest = nearest_of(known, name);
     if (nearest != name) log(fmt::format("{} is not a setting and is ignored; the nearest one is {}", name, nearest));
   }
 }
@@ -290,22 +271,6 @@ std::vector<std::string> setting_names() {
 bool is_process_setting(const config_entry& entry) {
   const std::string name = entry.name();
   return name != "tune" && std::ranges::find(table(), name, &row::name) != table().end();
-}
-
-std::string nearest_of(const std::vector<std::string>& known, std::string_view name) {
-  return *std::ranges::min_element(known, {}, [&](const std::string& other) { return edit_distance(name, other); });
-}
-
-std::vector<std::string> split_list(std::string_view list) {
-  std::vector<std::string> items;
-  for (std::size_t begin = 0; !list.empty() && begin <= list.size();) {
-    const std::size_t end = std::min(list.find(',', begin), list.size());
-    std::string& item = items.emplace_back(list.substr(begin, end - begin));
-    item.erase(0, item.find_first_not_of(' '));
-    item.erase(item.find_last_not_of(' ') + 1);
-    begin = end + 1;
-  }
-  return items;
 }
 
 }  // namespace colane::detail

@@ -33,10 +33,5 @@ std::vector<setting_report> report_settings(const options& given);
 std::vector<std::string> setting_names();
 /// Whether `resolve` reads this entry of the config file. The others are about tuning.
 bool is_process_setting(const config_entry& entry);
-/// The one of `known` that `name` most resembles.
-std::string nearest_of(const std::vector<std::string>& known, std::string_view name);
-
-/// The items of a comma-separated list, without the spaces around them.
-std::vector<std::string> split_list(std::string_view list);
 
 }  // namespace colane::detail

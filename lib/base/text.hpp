@@ -2,7 +2,9 @@
 
 #include <charconv>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace colane::detail {
 
@@ -14,5 +16,14 @@ std::optional<Number> whole_number(std::string_view text) {
   const auto parsed = std::from_chars(text.data(), end, value);
   return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional(value) : std::nullopt;
 }
+
+/// For ASCII, whatever the locale.
+std::string lower_case(std::string_view text);
+
+/// The items of a comma-separated list, without the spaces around them.
+std::vector<std::string> split_list(std::string_view list);
+
+/// The one of `known` that `name` most resembles.
+std::string nearest_of(const std::vector<std::string>& known, std::string_view name);
 
 }  // namespace colane::detail

@@ -1,4 +1,5 @@
 #include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 #include <colane/coll/tuning_keys.hpp>
 
 #include <algorithm>

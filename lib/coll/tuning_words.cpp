@@ -1,4 +1,3 @@
-#include <colane/base/config_file.hpp>
 #include <colane/base/text.hpp>
 #include <colane/coll/tuning_words.hpp>
 

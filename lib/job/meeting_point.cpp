@@ -1,4 +1,4 @@
-#include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 #include <colane/job/files.hpp>
 #include <colane/job/meeting_point.hpp>
 

@@ -1,5 +1,5 @@
 // Two rounds: the first says who is where, which decides how widely to listen; the second says where that is.
-#include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 #include <colane/job/census.hpp>
 #include <colane/job/files.hpp>
 #include <colane/job/meeting_point.hpp>

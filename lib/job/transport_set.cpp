@@ -1,4 +1,4 @@
-#include <colane/base/settings.hpp>
+#include <colane/base/text.hpp>
 #include <colane/job/transport_set.hpp>
 #include <colane/shm/transport.hpp>
 #include <colane/tcp/transport.hpp>
