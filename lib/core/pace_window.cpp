@@ -35,6 +35,10 @@ constexpr double assertive_share = 1.0 / 4;
 
 // A drain idles the path for up to a round trip.
 constexpr unsigned most_surveys = 5;
+// Here the distance outweighs a usual queue, and a window's slow steps would cost rate. It may have been a queue,
+// though.
+constexpr std::chrono::nanoseconds too_far = 30ms;
+constexpr double round_trips_between_surveys = 400;
 constexpr unsigned rounds_between_drains = 12;
 constexpr unsigned rounds_between_early_drains = 2;
 constexpr double round_trips_between_drains = 32;
@@ -71,6 +75,7 @@ void pace_window::start(double round_trip) noexcept {
 }
 
 void pace_window::note_time(time_point now) noexcept {
+  if (mode_ == mode::distant && ticks(now - drained_at_) > round_trips_between_surveys * base_) mode_ = mode::free;
   auto& [older, newer] = free_marks_;
   if (now - newer.when > free_rate_span) older = std::exchange(newer, {sent_, now});
   if (now - older.when > 4 * free_rate_span) older = newer;
@@ -126,7 +131,8 @@ std::uint64_t pace_window::probe(time_point now) noexcept {
 // Listening
 
 void pace_window::on_echo(std::uint64_t number, std::int64_t their_clock, time_point now) noexcept {
-  if (mode_ == mode::free || number > numbered_ || numbered_ - number >= probes_.size()) return;
+  if (mode_ == mode::free || mode_ == mode::distant || number > numbered_ || numbered_ - number >= probes_.size())
+    return;
   while (numbered_ - number + 1 < probes_.size()) probes_.pop();
   const mark echoed = probes_.pop();
   const delay seen{.outward = static_cast<double>(their_clock) - ticks(echoed.when.time_since_epoch()),
@@ -278,6 +284,10 @@ void pace_window::survey(delay seen, time_point now) noexcept {
   if (draining_) return;
   uncrowded_at_ = now;
   set_floor(now);
+  if (base_ >= ticks(too_far)) {
+    mode_ = mode::distant;
+    return;
+  }
   last_round_ = floor_;
   prompt_.fill(floor_.round_trip);
   calm_rounds_ = calm_rounds_before_doubling;

@@ -33,7 +33,7 @@ class pace_window {
 
   /// Whether `admits` and `room` are to be asked. While they are not, `note_time` comes every so many bytes.
   [[nodiscard]] bool caps() const noexcept { return mode_ == mode::capping; }
-  /// Begins to cap, unless it does or waits for a silent peer.
+  /// Begins to cap, unless it does, waits for a silent peer, or has lately found the path too long to gain by it.
   void engage() noexcept;
   void release() noexcept { mode_ = mode::free; }
   void note_time(time_point now) noexcept;
@@ -57,7 +57,7 @@ class pace_window {
   void on_silence(time_point now) noexcept;
 
  private:
-  enum class mode : std::uint8_t { free, capping, unanswered };
+  enum class mode : std::uint8_t { free, capping, unanswered, distant };
 
   struct mark {
     std::uint64_t bytes = 0;

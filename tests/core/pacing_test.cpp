@@ -253,7 +253,8 @@ TEST_CASE("probes end soon after the pings") {
 }
 
 TEST_CASE("a long round trip costs little rate, wherever the pings begin") {
-  const auto [one_way_ms, pings_from_ms] = GENERATE(table<int, int>({{25, 0}, {25, 1000}, {100, 1000}}));
+  const auto [one_way_ms, pings_from_ms] =
+      GENERATE(table<int, int>({{10, 0}, {10, 1000}, {25, 0}, {25, 1000}, {100, 1000}}));
   CAPTURE(one_way_ms, pings_from_ms);
   run played({.size = 4096 * kib,
               .gigabits = 0.1,
@@ -261,9 +262,9 @@ TEST_CASE("a long round trip costs little rate, wherever the pings begin") {
               .capacity = std::size_t(one_way_ms) * 40 * kib,
               .pings_from = pings_from_ms * 1ms,
               .measured_from = 1s,
-              .until = one_way_ms * 200ms},
+              .until = 1s + one_way_ms * 200ms},
              1);
-  CHECK(played.share() > 0.9);
+  CHECK(played.share() > (one_way_ms < 15 ? 0.9 : 0.96));  // less three round trips in 100, to measure
 }
 
 TEST_CASE("senders share a port evenly, and keep it short for a third rank's pings") {
