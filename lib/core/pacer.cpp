@@ -36,7 +36,8 @@ bool pacer::is_wanted(detail::time_point now) const noexcept {
 
 void pacer::note_sent(std::size_t size) noexcept {
   window_.sent(size);
-  if (window_.caps() || (sent_unseen_ += size) < bytes_between_clock_reads) return;
+  sent_unseen_ += size;
+  if (window_.caps() || sent_unseen_ < bytes_between_clock_reads) return;
   sent_unseen_ = 0;
   const detail::time_point now = sched_.now();
   window_.note_time(now);
