@@ -68,6 +68,7 @@ task<figures> measure(team world, const trial& measured) {
   const int peer = world.size() - 1;
   const window target = co_await colane::make_window<word>(world, data.all().size());
   data.prepare(target.local());
+  // In the order of `access_kind`.
   constexpr std::array steps{put_each,  get_each, add_each, swap_each, merge_groups<true>, merge_groups<false>,
                              add_groups};
   const repeater repeat = [&](std::size_t count) {

@@ -11,10 +11,9 @@ namespace colane::detail {
 /// The decimal number that is all of `text`, if it fits a `Number`.
 template <class Number = int>
 std::optional<Number> whole_number(std::string_view text) {
-  const char* const end = text.data() + text.size();
   Number value = 0;
-  const auto parsed = std::from_chars(text.data(), end, value);
-  return parsed.ec == std::errc{} && parsed.ptr == end ? std::optional(value) : std::nullopt;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return failure == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 /// For ASCII, whatever the locale.

@@ -59,8 +59,7 @@ void tune(int socket) {
   set(socket, IPPROTO_TCP, TCP_NODELAY, 1, "TCP_NODELAY");
   set(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, most_unsent_bytes, "limit on unsent bytes");
   set(socket, SOL_SOCKET, SO_SNDBUF, send_buffer_bytes, "send buffer");
-  // Within a host there is no queue to manage, and the simplest congestion control, which every kernel has, costs
-  // least.
+  // Within a host there is no queue to manage, and Reno, which every kernel has, costs least.
   if (stays_on_host(socket)) ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
 }
 

@@ -15,7 +15,7 @@ using detail::direction;
 
 // About a round trip's worth, so that an answer is found by a plain read and not through the reactor.
 constexpr unsigned empty_reads_before_rest = 256;
-constexpr std::chrono::microseconds longest_gathering = 2ms;
+constexpr std::chrono::microseconds longest_keeping_back = 2ms;
 constexpr unsigned batches_of_a_stream = 24;
 constexpr std::chrono::microseconds gathering_pause = 15us;
 constexpr std::chrono::microseconds first_finish_pause = 50us;
@@ -181,7 +181,7 @@ void socket_link::send() noexcept {
   }
   settle();
   // Behind the task that has just been resumed.
-  if (kept_back_) owner_.sched().schedule(gathering_review_, lane_);
+  if (kept_back_) owner_.sched().schedule(kept_back_review_, lane_);
 }
 
 bool socket_link::keeps_back() noexcept {
@@ -189,13 +189,13 @@ bool socket_link::keeps_back() noexcept {
   const detail::time_point now = owner_.sched().now();
   if (!kept_back_) kept_since_ = now;
   // Answers that take long to make gain nothing by waiting for each other.
-  if (now - kept_since_ > longest_gathering) unanswered_ = 0;
+  if (now - kept_since_ > longest_keeping_back) unanswered_ = 0;
   return unanswered_ > 0;
 }
 
-void socket_link::review_gathering() noexcept {
+void socket_link::review_kept_back() noexcept {
   if (!kept_back_ || state_ != state::open) return;
-  if (std::exchange(sent_since_review_, false)) return owner_.sched().schedule(gathering_review_, lane_);
+  if (std::exchange(sent_since_review_, false)) return owner_.sched().schedule(kept_back_review_, lane_);
   kept_back_ = false;
   unanswered_ = 0;
   push_out(socket_.get());

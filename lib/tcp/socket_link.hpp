@@ -65,7 +65,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   bool push() noexcept;
   void send() noexcept;
   bool keeps_back() noexcept;
-  void review_gathering() noexcept;
+  void review_kept_back() noexcept;
   void settle() noexcept;
   void check_finish() noexcept;
   [[nodiscard]] bool can_push() const noexcept;
@@ -103,7 +103,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   bool sent_since_review_ = false;
   unsigned unanswered_ = 0;
   detail::time_point kept_since_;
-  detail::member_step<socket_link, &socket_link::review_gathering> gathering_review_{*this};
+  detail::member_step<socket_link, &socket_link::review_kept_back> kept_back_review_{*this};
 
   reader reader_;
   bool readable_ = false;  // else the reactor will say when it is

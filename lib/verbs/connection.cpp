@@ -40,7 +40,7 @@ void connection::listen(links::link_listener* listener) noexcept {
 void connection::probe(detail::runnable& step) noexcept {
   prober_ = &step;
   if (sending()) sends_.mark();
-  ring();
+  ring_doorbell();
   wake_prober();
 }
 
@@ -53,7 +53,7 @@ bool connection::say_severed() noexcept {
   if (!pair_.connected()) return peer_knows_ = true;
   if (sending()) {
     farewell_ = sends_.say_severed();
-    ring();
+    ring_doorbell();
   }
   drain();
   peer_knows_ |= farewell_ != 0 && sends_.acknowledged() >= farewell_;
@@ -81,7 +81,7 @@ links::ticket connection::commit(links::frame_header header) noexcept {
 }
 
 void connection::flush() noexcept {
-  if (!wait_for_batch()) ring();
+  if (!wait_for_batch()) ring_doorbell();
 }
 
 // A long batch of sends is flushed whenever it pauses for the high lane. Those flushes can wait for its end, as long as
@@ -92,10 +92,10 @@ bool connection::wait_for_batch() noexcept {
 }
 
 void connection::review_batch() noexcept {
-  if (sends_.unposted_bytes() == batch_bytes_ || !wait_for_batch()) ring();
+  if (sends_.unposted_bytes() == batch_bytes_ || !wait_for_batch()) ring_doorbell();
 }
 
-void connection::ring() noexcept {
+void connection::ring_doorbell() noexcept {
   if (!failure_.empty()) return;
   if (const int number = sends_.flush()) fail(detail::os_error("cannot post an RDMA request", number).text());
 }
@@ -219,7 +219,7 @@ void connection::repeat_failure() noexcept {
 }
 
 void connection::return_credits() noexcept {
-  if (sending() && sends_.queue_credits()) ring();
+  if (sending() && sends_.queue_credits()) ring_doorbell();
 }
 
 void connection::note_full() noexcept {

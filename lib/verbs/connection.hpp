@@ -66,7 +66,7 @@ class connection final : public links::link, private lane_member, private queue_
   [[nodiscard]] bool sending() const noexcept { return failure_.empty() && farewell_ == 0; }
   bool wait_for_batch() noexcept;
   void review_batch() noexcept;
-  void ring() noexcept;
+  void ring_doorbell() noexcept;
   const ibv_mr* worth_borrowing(links::const_bytes memory) noexcept;
   links::posted note(links::posted taken) noexcept;
   bool deliver(detail::const_bytes message, bool to_the_end) noexcept;
