@@ -136,7 +136,7 @@ inline void execution::free_spent() noexcept {
 [[gnu::always_inline]] inline bool execution::send(std::uint32_t& count, int peer, const_bytes data) {
   const bool plain = !cancelled && !failure_ && sched->tracing() == nullptr;
   const core::handover done =
-      plain ? core::hand_over(group_, peer, level, key.tag, signature_, data) : core::handover();
+      plain ? core::hand_over(group_, {peer, level}, key.tag, signature_, data) : core::handover();
   if (done.taken_by == nullptr) [[unlikely]]
     return launch_aside<outgoing>(count, peer, data);
   if (done.unsettled != 0) launch_aside<settling>(count, peer, done);

@@ -14,8 +14,14 @@ struct handover {
   links::ticket unsettled = 0;       ///< Unless 0, the peer needs this rank's help until then: see `settling_send`.
 };
 
+/// A member of a team, and a lane to it. As one argument, it leaves a register for the data.
+struct member_lane {
+  int peer;
+  priority lane;
+};
+
 /// Copies a collective's message onto the link to a member, if nothing stands in the way.
-handover hand_over(const group& team, int peer, priority lane, std::uint64_t tag, const signature& call,
+handover hand_over(const group& team, member_lane to, std::uint64_t tag, const signature& call,
                    detail::const_bytes data) noexcept;
 
 /// What is left of a send after its `hand_over`. That is past the commit point.

@@ -38,13 +38,13 @@ detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
   return true;
 }
 
-[[gnu::flatten]] handover hand_over(const group& team, int peer, priority lane, std::uint64_t tag,
-                                    const signature& call, detail::const_bytes data) noexcept {
+[[gnu::flatten]] handover hand_over(const group& team, member_lane to, std::uint64_t tag, const signature& call,
+                                    detail::const_bytes data) noexcept {
   const endpoint& home = team.home();
-  core::peer* const known = home.find_peer(team.world_rank(peer));
+  core::peer* const known = home.find_peer(team.world_rank(to.peer));
   if (known == nullptr || home.troubled() || data.size() > home.limits().max_message) [[unlikely]]
     return {};
-  lane_end& end = known->lane(lane);
+  lane_end& end = known->lane(to.lane);
   const std::optional<links::ticket> settled = end.sends.try_at_once({space_of(team.key(), true), tag}, call, data);
   if (!settled) return {};
   return {&end.writer, end.writer.has_settled(*settled) ? 0 : *settled};
