@@ -35,7 +35,9 @@ loan* loan::begin(execution& run, std::size_t stage_size) {
     }
     return true;
   };
-  const bool lends_data = all_can_map(run.in()) && all_can_map(run.out());
+  // So little is quicker copied twice than taken back line by line from the one peer that has written it.
+  const bool little = run.size() == 2 && run.in().size() <= std::size_t{48} << 10;
+  const bool lends_data = !little && all_can_map(run.in()) && all_can_map(run.out());
   if (!lends_data && !all_can_map({})) return nullptr;
   loan& begun = run.begin_loan();
   if (!lends_data) begun.stage_ = run.team().job()->stages.take(stage_size);
