@@ -57,7 +57,7 @@ colane_test(
     name = "pacing_test",
     timeout = "moderate",
     srcs = ["pacing_test.cpp"],
-    tags = ["no_tsan"],  # it has one thread
+    tags = ["opt"],  # it moves gigabytes; model_test and chaos_test run paced links under the sanitizers
     deps = [
         "//lib/core",
         "//lib/rma",
