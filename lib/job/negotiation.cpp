@@ -111,7 +111,7 @@ bool negotiation::step() {
   } else if (stage_ == stage::offered && said.offer) {
     join(*std::exchange(said.offer, std::nullopt));
   } else if (stage_ == stage::dialling && sockets_.normal && sockets_.high) {
-    hand_over(transports_.sockets().adopt(std::move(sockets_), !trusted_));
+    hand_over(transports_.sockets().adopt(std::move(sockets_)));
   } else if (stage_ == stage::joined && said.joined) {
     probe();
   } else {

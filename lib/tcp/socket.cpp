@@ -67,11 +67,6 @@ std::size_t unread_bytes(int socket) noexcept { return queue_length(socket, SIOC
 
 std::size_t unacknowledged_bytes(int socket) noexcept { return queue_length(socket, SIOCOUTQ); }
 
-void push_out(int socket) noexcept {
-  const int on = 1;
-  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-}
-
 void send_acknowledgement(int socket) noexcept {
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);

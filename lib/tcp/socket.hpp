@@ -18,8 +18,6 @@ void tune(int socket);
 std::size_t unread_bytes(int socket) noexcept;
 /// Bytes that the kernel has taken and the peer's kernel has not acknowledged.
 std::size_t unacknowledged_bytes(int socket) noexcept;
-/// Sends what `MSG_MORE` has kept back.
-void push_out(int socket) noexcept;
 void send_acknowledgement(int socket) noexcept;
 /// Ends the connection, whoever else holds the descriptor. With `discard`, closing it drops what is unsent.
 void hang_up(int socket, bool discard) noexcept;

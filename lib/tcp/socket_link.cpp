@@ -15,7 +15,6 @@ using detail::direction;
 
 // About a round trip's worth, so that an answer is found by a plain read and not through the reactor.
 constexpr unsigned empty_reads_before_rest = 256;
-constexpr std::chrono::microseconds longest_keeping_back = 2ms;
 constexpr unsigned batches_of_a_stream = 24;
 constexpr std::chrono::microseconds gathering_pause = 15us;
 constexpr std::chrono::microseconds first_finish_pause = 50us;
@@ -110,13 +109,7 @@ std::byte* socket_link::reserve(std::size_t size) noexcept {
   return room;
 }
 
-links::ticket socket_link::commit(links::frame_header header) noexcept {
-  if (unanswered_ > 0) --unanswered_;
-  return writer_.commit(header);
-}
-
 links::posted socket_link::post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept {
-  unanswered_ = 0;
   const links::posted taken =
       state_ == state::open ? writer_.post(label, payload, granule, owner_.longest_batch(lane_)) : links::posted{};
   if (taken.size == 0) found_full();
@@ -139,7 +132,6 @@ void socket_link::flush() noexcept {
 links::ticket socket_link::finish() noexcept {
   if (state_ != state::open || writer_.queued() == 0) return 0;
   if (writer_.queued() == finished_at_) return finished_at_;
-  unanswered_ = 0;
   finished_at_ = writer_.ask_for_acknowledgement();
   if (finished_at_ == 0) found_full();
   if (held_from_ == 0) held_from_ = finished_at_;
@@ -168,8 +160,7 @@ bool socket_link::push() noexcept {
 
 void socket_link::send() noexcept {
   const links::ticket before = writer_.sent();
-  kept_back_ = sent_since_review_ = keeps_back();
-  if (const int cause = writer_.send_to(socket_.get(), kept_back_); cause != 0) {
+  if (const int cause = writer_.send_to(socket_.get()); cause != 0) {
     pair_.lane_failed(describe(cause));
     return;
   }
@@ -180,26 +171,6 @@ void socket_link::send() noexcept {
     owner_.sched().system().notify_once(socket_.get(), direction::out, *this);
   }
   settle();
-  // Behind the task that has just been resumed.
-  if (kept_back_) owner_.sched().schedule(kept_back_review_, lane_);
-}
-
-bool socket_link::keeps_back() noexcept {
-  if (!gathers_answers_ || unanswered_ == 0) return false;
-  const detail::time_point now = owner_.sched().now();
-  if (!kept_back_) kept_since_ = now;
-  // Answers that take long to make gain nothing by waiting for each other.
-  if (now - kept_since_ > longest_keeping_back) unanswered_ = 0;
-  return unanswered_ > 0;
-}
-
-void socket_link::review_kept_back() noexcept {
-  if (!kept_back_ || state_ != state::open) return;
-  if (std::exchange(sent_since_review_, false)) return owner_.sched().schedule(kept_back_review_, lane_);
-  kept_back_ = false;
-  unanswered_ = 0;
-  push_out(socket_.get());
-  owner_.note_call(lane_, 0);
 }
 
 void socket_link::settle() noexcept {
@@ -280,7 +251,7 @@ void socket_link::deliver(bool whole_backlog) noexcept {
       case reader::outcome::acknowledgement_wanted: acknowledge = true; break;
       case reader::outcome::malformed: stop_reading("the peer sent something over TCP that is no frame"); break;
       case reader::outcome::incomplete: backlog_ = false; break;
-      case reader::outcome::delivered: ++unanswered_; break;
+      case reader::outcome::delivered: break;
     }
     sched.charge();
     if (!whole_backlog && !sched.turn_left()) break;

@@ -3,7 +3,6 @@
 #include <colane/base/descriptor.hpp>
 #include <colane/link/link.hpp>
 #include <colane/sched/reactor.hpp>
-#include <colane/sched/runnable.hpp>
 #include <colane/sched/timer_heap.hpp>
 #include <colane/tcp/poller.hpp>
 #include <colane/tcp/reader.hpp>
@@ -37,9 +36,6 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   ~socket_link() { close(false); }
 
   void listen(links::link_listener& listener) noexcept;
-  /// While frames that arrived together outnumber the frames sent since, and a task keeps sending, the kernel collects
-  /// what is sent. A packet costs many times what a system call does.
-  void gather_answers() noexcept { gathers_answers_ = true; }
   /// Sends no more, delivers what has arrived by now, and then is `spent`.
   void wind_down() noexcept;
   [[nodiscard]] bool spent() const noexcept { return state_ == state::spent; }
@@ -47,7 +43,7 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   void close(bool discard) noexcept;
 
   std::byte* reserve(std::size_t size) noexcept override;
-  links::ticket commit(links::frame_header header) noexcept override;
+  links::ticket commit(links::frame_header header) noexcept override { return writer_.commit(header); }
   links::posted post(std::uint64_t label, links::const_bytes payload, std::size_t granule) noexcept override;
   void flush() noexcept override;
   links::ticket finish() noexcept override;
@@ -64,8 +60,6 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   void found_full() noexcept;
   bool push() noexcept;
   void send() noexcept;
-  bool keeps_back() noexcept;
-  void review_kept_back() noexcept;
   void settle() noexcept;
   void check_finish() noexcept;
   [[nodiscard]] bool can_push() const noexcept;
@@ -97,13 +91,6 @@ class socket_link final : public links::link, pollable, detail::readiness_watche
   links::ticket held_from_ = 0;
   links::ticket finished_at_ = 0;
   std::chrono::microseconds finish_pause_{};
-
-  bool gathers_answers_ = false;
-  bool kept_back_ = false;  // by the kernel, until `push_out`
-  bool sent_since_review_ = false;
-  unsigned unanswered_ = 0;
-  detail::time_point kept_since_;
-  detail::member_step<socket_link, &socket_link::review_kept_back> kept_back_review_{*this};
 
   reader reader_;
   bool readable_ = false;  // else the reactor will say when it is

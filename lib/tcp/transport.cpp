@@ -20,11 +20,9 @@ per_lane<lane_marking> markings_of(const options& settings) {
 // When either socket ends, both lanes first deliver what has arrived: a peer's last message may be on the other one.
 class socket_pair final : public links::link_pair, fate {
  public:
-  socket_pair(poller& owner, per_lane<detail::descriptor> sockets, bool gathers_answers)
+  socket_pair(poller& owner, per_lane<detail::descriptor> sockets)
       : lanes_{.normal = socket_link(owner, priority::normal, std::move(sockets.normal), *this),
-               .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {
-    if (gathers_answers) lanes_.normal.gather_answers();
-  }
+               .high = socket_link(owner, priority::high, std::move(sockets.high), *this)} {}
 
   links::link& lane(priority which) noexcept override { return lanes_[which]; }
 
@@ -67,13 +65,13 @@ transport::transport(detail::scheduler& sched, const options& settings)
 
 transport::~transport() = default;
 
-std::unique_ptr<links::link_pair> transport::adopt(per_lane<detail::descriptor> sockets, bool gathers_answers) {
+std::unique_ptr<links::link_pair> transport::adopt(per_lane<detail::descriptor> sockets) {
   for (const priority lane : lanes) {
     tune(sockets[lane].get());
     apply_marking(sockets[lane].get(), lane, markings_[lane]);
   }
   poller_->enlist();
-  return std::make_unique<socket_pair>(*poller_, std::move(sockets), gathers_answers);
+  return std::make_unique<socket_pair>(*poller_, std::move(sockets));
 }
 
 }  // namespace colane::tcp

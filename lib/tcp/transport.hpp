@@ -26,9 +26,8 @@ class transport {
   ~transport();
 
   /// Makes a link pair of two connected, authenticated sockets, from which nothing beyond the handshake has been read.
-  /// With `gathers_answers`, the answers to requests that arrived together share a packet.
   /// Throws if they are no TCP sockets.
-  std::unique_ptr<links::link_pair> adopt(per_lane<detail::descriptor> sockets, bool gathers_answers = false);
+  std::unique_ptr<links::link_pair> adopt(per_lane<detail::descriptor> sockets);
   [[nodiscard]] per_lane<lane_marking> markings() const { return markings_; }
 
  private:

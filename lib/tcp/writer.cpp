@@ -43,8 +43,8 @@ links::posted writer::post(std::uint64_t label, links::const_bytes payload, std:
 
 links::ticket writer::ask_for_acknowledgement() noexcept { return take_block() ? commit(acknowledge_now) : 0; }
 
-int writer::send_to(int socket, bool more) noexcept {
-  const int flags = MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0);
+int writer::send_to(int socket) noexcept {
+  constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
   iovec& first = block_->pieces[first_piece_];
   const msghdr message{.msg_iov = &first, .msg_iovlen = end_piece_ - first_piece_};
   const ssize_t taken = message.msg_iovlen == 1 ? ::send(socket, first.iov_base, first.iov_len, flags)

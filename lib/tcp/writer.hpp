@@ -23,8 +23,7 @@ class writer {
   links::ticket ask_for_acknowledgement() noexcept;
 
   /// Makes one system call. Returns 0, even if the socket took only a part or nothing, or else an `errno`.
-  /// If `more` follows, the kernel keeps a part-filled packet back until `push_out`, or for 200 ms at most.
-  int send_to(int socket, bool more) noexcept;
+  int send_to(int socket) noexcept;
   /// Forgets what is unsent.
   void clear() noexcept;
 

@@ -30,9 +30,9 @@ std::array<descriptor, 2> connected_sockets(const std::string& address) {
   return {std::move(caller), descriptor::checked(::accept(listener.get(), nullptr, nullptr), "accepting")};
 }
 
-std::unique_ptr<links::link_pair> adopt(link_tests::side& end, per_lane<descriptor> sockets, bool gathers_answers) {
+std::unique_ptr<links::link_pair> adopt(link_tests::side& end, per_lane<descriptor> sockets) {
   if (!end.transport) end.transport = std::make_shared<tcp::transport>(end.sched, end.settings);
-  return std::static_pointer_cast<tcp::transport>(end.transport)->adopt(std::move(sockets), gathers_answers);
+  return std::static_pointer_cast<tcp::transport>(end.transport)->adopt(std::move(sockets));
 }
 
 link_tests::subject tcp_subject(const std::string& reactor, const std::string& address) {

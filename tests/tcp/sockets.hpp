@@ -13,8 +13,7 @@ namespace colane::tcp_tests {
 /// Both ends of a new connection to `address`, which is a loopback address of either family.
 std::array<detail::descriptor, 2> connected_sockets(const std::string& address = "127.0.0.1");
 /// Gives `end` a TCP transport, unless it has one, and makes a pair of these sockets.
-std::unique_ptr<links::link_pair> adopt(link_tests::side& end, per_lane<detail::descriptor> sockets,
-                                        bool gathers_answers = false);
+std::unique_ptr<links::link_pair> adopt(link_tests::side& end, per_lane<detail::descriptor> sockets);
 link_tests::subject tcp_subject(const std::string& reactor, const std::string& address = "127.0.0.1");
 /// The reactors that work here. It warns if io_uring does not.
 std::vector<std::string> usable_reactors();

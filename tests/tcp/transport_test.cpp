@@ -9,9 +9,6 @@
 
 #include <catch2/catch.hpp>
 #include <fcntl.h>
-#include <linux/tcp.h>
-#include <netinet/in.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -72,14 +69,14 @@ std::string each_reactor() { return GENERATE(from_range(usable_reactors())); }
 
 // One link pair whose far end is two bare sockets.
 struct bare_peer {
-  explicit bare_peer(link_tests::side& near, bool gathers_answers = false) {
+  explicit bare_peer(link_tests::side& near) {
     per_lane<descriptor> ours;
     for (const priority lane : lanes) {
       std::array<descriptor, 2> ends = connected_sockets();
       ours[lane] = std::move(ends[0]);
       sockets[lane] = std::move(ends[1]);
     }
-    pair = adopt(near, std::move(ours), gathers_answers);
+    pair = adopt(near, std::move(ours));
     link_tests::listen(*pair, at);
   }
 
@@ -240,36 +237,6 @@ TEST_CASE("finish waits while sent bytes stand in our kernel") {
     ::recv(peer.sockets.normal.get(), sink.data(), sink.size(), MSG_DONTWAIT);
     return from.settled();
   });
-}
-
-TEST_CASE("answers to requests that arrived together share a packet, and leave without further help") {
-  link_tests::side near({.reactor = each_reactor()});
-  bare_peer peer(near, true);
-  station& from = peer.at.normal;
-  const int far = peer.sockets.normal.get();
-  peer.write(priority::normal, encoded(std::vector<std::size_t>(4, 8)));
-  step_until({&near}, [&] { return from.received.size() == 4; });
-  const std::size_t answers = GENERATE(2, 4);
-  const bool loop_goes_on = GENERATE(false, true);
-  const auto segments = [&] {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    REQUIRE(::getsockopt(far, IPPROTO_TCP, TCP_INFO, &info, &size) == 0);
-    return info.tcpi_data_segs_in;
-  };
-  const auto start = std::chrono::steady_clock::now();
-  for (std::size_t i = 0; i < answers; ++i) {
-    REQUIRE(from.commit(8));
-    from.wire->flush();
-  }
-  const bool undisturbed = std::chrono::steady_clock::now() - start < 100ms;
-  for (int i = 0; loop_goes_on && i < 100; ++i) near.sched.step();
-
-  const int all = static_cast<int>(answers * (tcp::header_bytes + 8));
-  REQUIRE(::setsockopt(far, SOL_SOCKET, SO_RCVLOWAT, &all, sizeof all) == 0);
-  pollfd arrival{.fd = far, .events = POLLIN};
-  CHECK(::poll(&arrival, 1, 10'000) == 1);
-  CHECK((segments() == 1 || !undisturbed));
 }
 
 TEST_CASE("hundreds of sockets that become readable at once are all served") {
