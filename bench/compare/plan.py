@@ -78,7 +78,7 @@ def sweep(suite: str, sizes: str, cases: str = "", memory: str = "ordinary", way
 
 # Sizes come in pairs, on either side of a threshold of the protocols. On shm: a cache line, a record in the ring, a
 # slot, a short message, and copies that pass the cache by. On TCP: a gathered piece, a reservation, and a batch.
-SHM_STEPS = "1,3,47,57,250,1001,1151,4001,15901,16901,63001,67001,300001,3000001"
+SHM_STEPS = "1,3,47,57,250,1001,1151,4001,8101,8401,32001,33501,67001,300001,3000001"
 TCP_STEPS = "1,57,1901,2201,31001,34001,63001,67001,300001,3000001"
 UNCACHED_STEP = "24900001,25400001"
 # Where an allreduce changes its algorithm, reduces across buffers, or takes a second segment.

@@ -57,11 +57,20 @@ void copy_by_lines(std::byte* to, const_bytes from, Middle middle) {
 }  // namespace
 
 void copy_outward(std::byte* to, const_bytes from) noexcept {
+  if (from.size() <= longest_by_lines) {
+    for (std::size_t at = 0; at < from.size(); at += cache_line) prefetch_for_writing(to + at);
+    return copy_by_lines(to, from, [](std::uint8_t* lines, const std::uint8_t* source, std::size_t size) {
+      HWY_DYNAMIC_DISPATCH(copy_lines)(lines, source, size, 0);
+    });
+  }
 #ifdef __x86_64__
   const std::byte* source = from.data();
   std::size_t size = from.size();
   // Sanitizers see only `memcpy`.
   if (!HWY_IS_ASAN && !HWY_IS_TSAN) {
+    // A line that it fills only in part is fetched after all, and only when its turn comes.
+    if (reinterpret_cast<std::uintptr_t>(to) % cache_line != 0) prefetch_for_writing(to);
+    if (reinterpret_cast<std::uintptr_t>(to + size) % cache_line != 0) prefetch_for_writing(to + size - 1);
     asm volatile("rep movsb" : "+D"(to), "+S"(source), "+c"(size) : : "memory");
     return;
   }

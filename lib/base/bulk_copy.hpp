@@ -13,6 +13,7 @@ inline constexpr std::size_t page_size = 4096;
 /// Below this, no way of copying beats `memcpy`.
 inline constexpr std::size_t long_copy = 1024;
 
+inline constexpr std::size_t longest_by_lines = 8192 + cache_line;
 /// How far ahead of a copy another core's lines are fetched.
 inline constexpr std::size_t source_lead = 2048;
 
@@ -30,8 +31,8 @@ inline void prefetch_pages(const_bytes memory) noexcept {
   for (std::size_t at = 0; at < memory.size(); at += page_size) __builtin_prefetch(&memory[at], 0, 2);
 }
 
-/// Copies to memory that another core has read. A string move takes whole lines without fetching them, which is three
-/// times as fast as the vector stores that `memcpy` may choose.
+/// Copies to memory that another core has used. Beyond `longest_by_lines` it is a string move, which is slow to start
+/// but takes whole lines without fetching them. Up to there it is three times as fast if that core wrote to each line.
 void copy_outward(std::byte* to, const_bytes from) noexcept;
 
 /// Copies into the start of `room`, and fetches the part of it that lies ahead meanwhile.

@@ -15,8 +15,10 @@ constexpr std::size_t slice_bytes = detail::scheduler::slice_bytes;
 /// The cap on bulk in flight, for answers.
 constexpr std::size_t most_asked_bytes = std::size_t{512} << 10;
 
-std::size_t copy_mapped(std::byte* place, detail::bytes rest, bool reads, std::size_t total) {
-  const detail::bytes piece = rest.first(std::min(rest.size(), slice_bytes));
+/// A copy within the host's memory is quick, and each slice of it costs a pass of the loop.
+constexpr std::size_t mapped_slice_bytes = 2 * slice_bytes;
+
+std::size_t copy_mapped(std::byte* place, detail::bytes piece, bool reads, std::size_t total) {
   if (total <= sizeof(std::uint64_t)) {
     reads ? load_shared(piece, place) : store_shared(place, piece);
   } else {
@@ -177,7 +179,8 @@ bool remote_access::move_slice(access& next) noexcept {
   const detail::bytes rest = next.local.subspan(next.moved_);
   links::posted slice;
   if (place.way == route::mapped) {
-    slice.size = copy_mapped(place.address(), rest, next.reads, next.local.size());
+    const std::size_t size = lane_.sched.allow_slice(std::min(rest.size(), mapped_slice_bytes), 1);
+    slice.size = copy_mapped(place.address(), rest.first(size), next.reads, next.local.size());
   } else {
     links::link* const link = lane_.writer.free_link();
     if (link == nullptr) return false;

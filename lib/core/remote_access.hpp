@@ -131,7 +131,7 @@ class remote_access : public detail::list_hook {
   detail::intrusive_list<access> with_adapter_;
   detail::intrusive_list<access> with_peer_;
   detail::fifo<detail::bytes> questions_;  // where each answer goes
-  bool stalled_ = false;  // the last access to try found no room
+  bool stalled_ = false;                   // the last access to try found no room
   copy_store copies_;
   std::ptrdiff_t accesses_ = 0;
   std::size_t asked_bytes_ = 0;

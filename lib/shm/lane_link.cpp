@@ -230,12 +230,17 @@ void lane_link::drain() noexcept {
 }
 
 void lane_link::deliver_slot(frame_header header) noexcept {
-  const std::byte* const payload = slot_at_cursor();
+  std::byte* const payload = slot_at_cursor();
   in_.advance(slot_pointer_size);
   if (payload == nullptr || header.size() > slot_size) return fail("it sent a malformed record");
   prefetch_start(payload, header.size());
   __builtin_prefetch(in_.payload());
   listener_->on_frame(header, payload);
+  // A store to a line that another core has only read is slow, so we take the lines over before the sender refills
+  // them.
+  if (header.size() <= detail::longest_by_lines) {
+    for (std::size_t at = 0; at < header.size(); at += cache_line) payload[at] = std::byte{0};
+  }
   if (const std::size_t next = frame_header(in_.peek()).size(); next > longest_inline) {
     if (const std::byte* const slot = slot_at_cursor()) prefetch_start(slot, next);
   }
@@ -243,7 +248,7 @@ void lane_link::deliver_slot(frame_header header) noexcept {
   if (++slots_read_ % (slots_per_link / 4) == 0) release_to_writer();
 }
 
-inline const std::byte* lane_link::slot_at_cursor() const noexcept {
+inline std::byte* lane_link::slot_at_cursor() const noexcept {
   const auto slot = detail::load<std::uint32_t>(in_.payload());
   return slot < slots_per_pool ? far_.rank->shown().pools[static_cast<std::size_t>(lane_)][slot].data() : nullptr;
 }

@@ -85,7 +85,7 @@ class lane_link final : public links::link {
   void call_reader() const noexcept;
   void deliver(std::uint64_t header) noexcept;
   void deliver_slot(links::frame_header header) noexcept;
-  [[nodiscard]] const std::byte* slot_at_cursor() const noexcept;
+  [[nodiscard]] std::byte* slot_at_cursor() const noexcept;
   void release_to_writer() noexcept;
   bool look_at_flags() noexcept;
   bool look_for_room() noexcept;
