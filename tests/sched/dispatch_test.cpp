@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <thread>
 #include <vector>
 
 namespace colane::testing {
@@ -212,7 +213,27 @@ task<int> descend(int levels) {  // NOLINT(*-no-recursion)
   co_return below + 1;
 }
 
-TEST_CASE_METHOD(rank_fixture, "Tasks nest deeper than the stack") { CHECK(run(descend(200'000)) == 200'000); }
+TEST_CASE("Tasks nest deeper than the stack, even the first of a thread") {
+  int reached = 0;
+  std::thread([&] { reached = rank_fixture().run(descend(200'000)); }).join();
+  CHECK(reached == 200'000);
+}
+
+task<> sleep_below(int levels) {  // NOLINT(*-no-recursion)
+  if (levels == 0) {
+    co_await sleep_for(1h);
+  } else if (levels % 50'000 == 0) {
+    co_await when_all(sleep_below(levels - 1), sleep_below(1000));
+  } else {
+    co_await sleep_below(levels - 1);
+  }
+}
+
+TEST_CASE_METHOD(rank_fixture, "A cancellation reaches the ends of chains that are deeper than the stack") {
+  const auto began = clock.now();
+  CHECK(failure_of(with_timeout(sleep_below(300'000), 1s)) == errc::timed_out);
+  CHECK(clock.now() == began + 1s);
+}
 
 TEST_CASE_METHOD(rank_fixture, "An idle rank arms its sources and sleeps until the next timer") {
   scripted_source source;
