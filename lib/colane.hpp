@@ -19,6 +19,6 @@
 namespace colane {
 
 /// The library's version. The tool and the package take theirs from this line.
-inline constexpr std::string_view version = "0.1.0";
+inline constexpr std::string_view version = "0.2.0";
 
 }  // namespace colane
