@@ -3,12 +3,19 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 
 namespace colane::observe {
 namespace {
 
-using clock = std::chrono::steady_clock;
+// Among events of one time Perfetto puts the ends first, so a span of no length would never end. It may also round a
+// time down by a nanosecond. So however coarse the clock is, a rank's readings are two apart.
+detail::time_point distinct_now() noexcept {
+  thread_local detail::time_point last;
+  last = std::max(std::chrono::steady_clock::now(), last + std::chrono::nanoseconds(2));
+  return last;
+}
 
 // A rank shows as a process and a row as a thread. Viewers expect those numbers to be unique, and not 0.
 int process_id(int world_rank) { return (world_rank + 1) * 1000; }
@@ -25,14 +32,14 @@ rank_tracer::row rank_tracer::begin(priority lane, detail::trace_note note) noex
   while (spans_[place].taken) ++place;
   const std::scoped_lock lock(mutex_);
   if (!has_room()) return no_row;
-  spans_[place] = {.began = clock::now(), .taken = !is_shared(place)};
+  spans_[place] = {.began = distinct_now(), .taken = !is_shared(place)};
   add(spans_[place].began, place, is_shared(place) ? 'i' : 'B', std::move(note));
   return place;
 }
 
 void rank_tracer::begin_phase(row span, const char* name) noexcept {
   if (span == no_row || is_shared(span)) return;
-  const detail::time_point now = clock::now();
+  const detail::time_point now = distinct_now();
   const std::scoped_lock lock(mutex_);
   if (std::exchange(spans_[span].in_phase, false)) add(now, span, 'E', {});
   if (!has_room()) return;
@@ -42,7 +49,7 @@ void rank_tracer::begin_phase(row span, const char* name) noexcept {
 
 void rank_tracer::end(row span, detail::trace_note note) noexcept {
   if (span == no_row) return;
-  const detail::time_point now = clock::now();
+  const detail::time_point now = distinct_now();
   const std::scoped_lock lock(mutex_);
   std::string sole_phase = std::exchange(note.name, is_shared(span) ? "end" : "");
   if (is_shared(span)) {

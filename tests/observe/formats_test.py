@@ -17,7 +17,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 PROGRAM = "tests/observe/observed"
-ODD_NAME = 'a"b\\c\nd}\n]\t\x01\0 \xe9 \ufffd\ufffd {} \\n'
+ODD_NAME = 'a"b\\c\nd}\n]\t\x01\x7f\0 \xe9 \ufffd\ufffd {} \\n\\'
 
 
 @dataclass
@@ -33,12 +33,14 @@ class Span:
 
 
 def read_spans(path: Path) -> list[Span]:
-    """Pairs the events as a viewer does: in order of time, with a stack for each row."""
-    events = json.loads(path.read_bytes().decode())
+    """Pairs the events as Perfetto does: in order of time, ends first, with a stack for each row."""
+    text = path.read_bytes().decode()
+    assert not re.search(r'\x7f|(?<!\\)(\\\\)+"', text), "Perfetto fails on a DEL, and on a last backslash in a string"
+    events = json.loads(text)
     ranks = {e["pid"]: int(e["args"]["name"].removeprefix("rank ")) for e in events if e.get("name") == "process_name"}
     rows = {e["tid"]: e["args"]["name"] for e in events if e.get("name") == "thread_name"}
     spans, stacks = [], defaultdict(list)
-    for event in sorted((e for e in events if e["ph"] != "M"), key=lambda e: e["ts"]):
+    for event in sorted((e for e in events if e["ph"] != "M"), key=lambda e: (e["ts"], e["ph"] != "E")):
         stack = stacks[event["tid"]]
         if event["ph"] == "E":
             ended = stack.pop()

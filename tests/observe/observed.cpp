@@ -15,7 +15,7 @@ using namespace std::string_view_literals;
 using colane::task;
 using colane::team;
 
-constexpr std::string_view odd_name = "a\"b\\c\nd}\n]\t\x01\0 \xc3\xa9 \xff\xc3 {} \\n"sv;
+constexpr std::string_view odd_name = "a\"b\\c\nd}\n]\t\x01\x7f\0 \xc3\xa9 \xff\xc3 {} \\n\\"sv;
 constexpr colane::operation_options urgently{.priority = colane::priority::high};
 
 task<> step(team world, std::uint64_t tag) {
