@@ -55,7 +55,10 @@ bool print_verdict(const bench::report& results, const link_info& link) {
                  advice_for(link));
       break;
     case lanes_verdict::unloaded:
-      fmt::print("none, since the bulk data delayed neither lane. Try a larger --kibibytes.\n");
+      fmt::print(
+          "none, since the bulk data delayed neither lane. If {:.0f} us is too long for an idle ping, stop what else "
+          "runs on the ranks' cores. Otherwise try a larger --kibibytes.\n",
+          idle);
       break;
     case lanes_verdict::disturbed:
       fmt::print("none, since even idle pings were slow. Give each rank a core on which nothing else runs.\n");
