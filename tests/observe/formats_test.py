@@ -3,6 +3,7 @@
 
 import fcntl
 import json
+import math
 import os
 import re
 import signal
@@ -13,6 +14,8 @@ import unittest
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import PIPE, STDOUT
+from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -26,9 +29,9 @@ class Span:
     row: str
     category: str
     name: str
-    args: dict
+    args: dict[str, Any]
     begin: float
-    end: float | None = None
+    end: float = math.inf  # while it is open
     phases: list["Span"] = field(default_factory=list)
 
 
@@ -39,7 +42,8 @@ def read_spans(path: Path) -> list[Span]:
     events = json.loads(text)
     ranks = {e["pid"]: int(e["args"]["name"].removeprefix("rank ")) for e in events if e.get("name") == "process_name"}
     rows = {e["tid"]: e["args"]["name"] for e in events if e.get("name") == "thread_name"}
-    spans, stacks = [], defaultdict(list)
+    spans: list[Span] = []
+    stacks: dict[int, list[Span]] = defaultdict(list)
     for event in sorted((e for e in events if e["ph"] != "M"), key=lambda e: (e["ts"], e["ph"] != "E")):
         stack = stacks[event["tid"]]
         if event["ph"] == "E":
@@ -63,8 +67,8 @@ class Traces(unittest.TestCase):
 
     def start(self, *command: str, ranks: int = 1, path: object = None) -> subprocess.Popen[str]:
         environment = os.environ | {"COLANE_TRACE": str(path or self.path), "COLANE_RANKS": str(ranks)}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        process = self.enterContext(subprocess.Popen(command, env=environment, text=True, **pipes))
+        process = subprocess.Popen(command, env=environment, text=True, stdin=PIPE, stdout=PIPE, stderr=STDOUT)
+        self.enterContext(process)
         self.addCleanup(process.kill)
         return process
 
@@ -78,10 +82,10 @@ class Traces(unittest.TestCase):
             if self.path.exists() and (found := re.search(pattern, self.path.read_bytes())):
                 return found
             time.sleep(0.01)
-        self.fail(f"the trace never had {pattern}")
+        self.fail(f"the trace never had {pattern!r}")
 
     def check_mixture(self, spans: list[Span], ranks: int) -> None:
-        self.assertTrue(all(span.end is not None for span in spans))
+        self.assertTrue(all(span.end < math.inf for span in spans))
         self.assertEqual({span.rank for span in spans}, set(range(ranks)))
         for rank in range(ranks):
             own = [span for span in spans if span.rank == rank]
@@ -145,11 +149,12 @@ class Traces(unittest.TestCase):
             file.flush()
         self.finish(job, 128 + signal.SIGKILL)
         spans = read_spans(self.path)
-        self.assertEqual([(s.rank, s.name) for s in spans if s.end is None], [(1, f"doomed {victim}")])
+        self.assertEqual([(s.rank, s.name) for s in spans if s.end == math.inf], [(1, f"doomed {victim}")])
         self.assertIn("rank 1", next(s for s in spans if s.category == "message").args["error"])
 
     def test_a_rank_goes_on_while_the_file_is_stuck_and_counts_what_it_leaves_out(self) -> None:
         job = self.start(PROGRAM, "torrent")
+        assert job.stdout
         self.assertEqual(job.stdout.readline(), "ready\n")
         with self.path.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -161,7 +166,7 @@ class Traces(unittest.TestCase):
         self.assertLessEqual(kept, 32768)
         self.assertEqual(sum(span.args.get("count", 0) for span in spans), 200_000 - kept)
         self.assertIn(f"{200_000 - kept} spans", output)
-        self.assertTrue(all(span.end is not None for span in spans))
+        self.assertTrue(all(span.end < math.inf for span in spans))
 
     def test_a_full_disk_ends_the_trace_but_not_the_job(self) -> None:
         job = self.start(PROGRAM, "torrent")
@@ -197,10 +202,10 @@ class Traces(unittest.TestCase):
 
 
 class Prometheus(unittest.TestCase):
-    def families(self, program: str) -> dict:
+    def families(self, program: str) -> dict[str, Any]:
         command = ["env", "COLANE_RANKS=1", PROGRAM, program]
         text = subprocess.run(command, capture_output=True, check=True, timeout=40).stdout.decode()
-        families = list(text_string_to_metric_families(text))
+        families = list(text_string_to_metric_families(text))  # type: ignore[no-untyped-call]
         self.assertEqual(len(families), 9)
         self.assertTrue(all(family.documentation and family.type != "unknown" for family in families))
         series = [(s.name, *sorted(s.labels.items())) for family in families for s in family.samples]
