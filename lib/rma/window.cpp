@@ -155,7 +155,14 @@ task<> introduce(team members, window_state& window, operation_options options) 
   links::remote_key own_key;
   core::peer* const loopback = loopback_for(window, own_key);
   std::int64_t by_processor = loopback == nullptr ? 1 : 0;
+  // A thread of this process keeps our memory alive by itself, but only this allreduce shows that it has begun to. The
+  // allreduce may fail here and succeed there.
+  std::vector<part*> threads;
+  for (part& each : parts) {
+    if (each.mapping && !std::exchange(each.maps_ours, true)) threads.push_back(&each);
+  }
   co_await members.allreduce(by_processor, max, options);
+  for (part* const each : threads) each->maps_ours = false;
   if (by_processor == 0) {
     for (part& each : parts) each.words = each.data;
     parts[window.rank()].words = {route::adapter, own_key};

@@ -58,6 +58,11 @@ TEST_CASE("random programs keep every promise through cancellations, deaths, abo
   }
 }
 
+TEST_CASE("a window's memory outlives a making that fails at its owner and succeeds at another thread") {
+  tally seen;
+  CHECK(play(38685, seen).empty());
+}
+
 TEST_CASE("a seed gives the same run again") {
   for (std::uint64_t seed = 1; seed <= 8; ++seed) {
     tally first;
