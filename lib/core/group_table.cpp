@@ -61,10 +61,11 @@ bool group_table::is_retired(group_key key) const noexcept {
 
 void group_table::revoke(group& revoked, const error& cause) noexcept {
   if (revoked.revocation()) return;
+  const char* const reason = cause == errc::revoked ? cause.text() : cause.what();
   const error failure =
       cause == errc::peer_failed
           ? cause
-          : error(errc::revoked, fmt::format("rank {} revoked the team: {}", home_.rank(), cause.what()), home_.rank());
+          : error(errc::revoked, fmt::format("rank {} revoked the team: {}", home_.rank(), reason), home_.rank());
   const std::vector<int> members = revoked.world_ranks();
   // Whoever hears from a rank that has lost all the others, as one that is left out has, must not blame those.
   const bool cut_off = cause == errc::peer_failed && std::ranges::all_of(members, [&](int rank) {

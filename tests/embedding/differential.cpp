@@ -144,8 +144,10 @@ class comparison {
     MPI_Reduce(one.data(), out.make(count_), count_, type, mpi_op, root_, comm_);
     out.check("reduce", world_.reduce(one, out.ours, op, root_, lane_), rank_ == root_);
     MPI_Scan(one.data(), out.make(count_), count_, type, mpi_op, comm_);
+    if (mpi_op == MPI_LXOR && rank_ == 0) out.expect_truth_values();
     out.check("scan", world_.scan(one, out.ours, op, lane_));
     MPI_Exscan(one.data(), out.make(count_), count_, type, mpi_op, comm_);
+    if (mpi_op == MPI_LXOR && rank_ == 1) out.expect_truth_values();
     out.check("exscan", world_.exscan(one, out.ours, op, lane_), rank_ != 0);
     MPI_Reduce_scatter_block(all.data(), out.make(count_), count_, type, mpi_op, comm_);
     out.check("reduce_scatter", world_.reduce_scatter(all, out.ours, op, lane_));
@@ -162,6 +164,13 @@ class comparison {
       ours.assign(static_cast<std::size_t>(count), make_value<T>(100, 100));
       theirs.assign(ours.size(), make_value<T>(101, 101));
       return theirs.data();
+    }
+
+    /// MPI passes a lone operand on as it is, where colane promises 0 or 1.
+    void expect_truth_values() {
+      if constexpr (std::is_integral_v<T>) {
+        for (T& value : theirs) value = value != 0 ? 1 : 0;
+      }
     }
 
     template <class Operation>
