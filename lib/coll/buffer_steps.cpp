@@ -140,7 +140,7 @@ task<> reduce_share(execution& run, const circle& members, const rounds& cut, st
 
 bool may_reduce_across_buffers(execution& run) {
   return run.in().size() > least_size && has_kernel(run.arguments().op) && run.size() <= run.radix() &&
-         run.ranks().hosts() == 1;
+         run.ranks().shares_memory();
 }
 
 task<bool> reduce_across_buffers(execution& run) {

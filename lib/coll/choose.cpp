@@ -27,7 +27,7 @@ pick pick_allreduce(const layout& ranks, const workload& work) {
 
 /// For little data among ranks with no level between them; no name if that is not the case.
 pick pick_for_neighbours(const layout& ranks, const workload& work) {
-  if (ranks.size() == 2) return {work.size <= (work.kind == collective::allreduce ? 16 : 128) * kib ? "flat" : ""};
+  if (ranks.size() == 2) return {work.size <= (work.kind == collective::allreduce ? 32 : 128) * kib ? "flat" : ""};
   if (ranks.hosts() > 1 || ranks.first_socket(1) > 1 || ranks.size() > 64) return {};
   const std::size_t block = work.size / static_cast<std::size_t>(ranks.size());
   // Ranks that share cores pay for each other's messages, so they send as few as they can.
@@ -44,7 +44,6 @@ pick pick_for_neighbours(const layout& ranks, const workload& work) {
     case collective::reduce: return {work.size * ranks.size() <= 4 * kib ? "flat" : ""};
     case collective::barrier:
     case collective::allreduce:
-
       if (work.size <= 256 && few) return {"flat"};
       return work.size <= (ranks.crowded() ? 16 * kib : 256) ? pick{"tree", 1} : pick();
     case collective::reduce_scatter:
@@ -101,16 +100,16 @@ int default_radix(const algorithm& method, const layout& ranks) {
   return method.least_radix == 0 ? 0 : 8;
 }
 
-/// On one host a segment stays in a core's cache between phases; on a network it must also hide a round trip.
+/// In shared memory a segment stays in a core's cache between phases; on a network it must also hide a round trip.
 std::size_t default_segment(const algorithm& method, const layout& ranks, const workload& work) {
-  const std::size_t message = ranks.hosts() == 1 ? 128 * kib : 512 * kib;
+  const std::size_t message = ranks.shares_memory() ? 128 * kib : 512 * kib;
   if (method.name.starts_with("scatter_") || method.name == "ring" || method.name == "hierarchical") {
     return message * static_cast<std::size_t>(std::min(ranks.size(), 32));
   }
   // Among neighbours, a few messages that need no answer are quicker than one that does.
   const bool by_blocks = method.name == "direct";
   const std::size_t length = by_blocks ? work.size / static_cast<std::size_t>(ranks.size()) : work.size;
-  if (ranks.size() > 2 && ranks.hosts() == 1 && length <= message) return detail::scheduler::slice_bytes;
+  if (ranks.size() > 2 && ranks.shares_memory() && length <= message) return detail::scheduler::slice_bytes;
   // There is no pipeline to fill where nobody passes the data on.
   return by_blocks ? SIZE_MAX : ranks.size() == 2 ? 1024 * kib : message;
 }

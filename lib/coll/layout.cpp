@@ -39,6 +39,7 @@ layout::layout(std::span<const place> places, tree_shape shape) : shape_(shape),
   }
   host_starts_.push_back(static_cast<int>(socket_starts_.size()));
   socket_starts_.push_back(ranks);
+  allow_shm_ = std::ranges::all_of(places, &place::allows_shm);
   crowded_ = std::ranges::find(places, place::shared_core, &place::core) != places.end();
 }
 

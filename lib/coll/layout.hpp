@@ -30,6 +30,8 @@ class layout {
   [[nodiscard]] bool in_rank_order() const noexcept { return in_rank_order_; }
   /// Whether some ranks have no core of their own.
   [[nodiscard]] bool crowded() const noexcept { return crowded_; }
+  /// Whether all are on one host, and may use shared memory.
+  [[nodiscard]] bool shares_memory() const noexcept { return allow_shm_ && hosts() == 1; }
   /// The lowest rank of each host.
   [[nodiscard]] std::span<const int> leaders() const noexcept { return leaders_; }
 
@@ -67,6 +69,7 @@ class layout {
   std::vector<int> socket_starts_;
   bool in_rank_order_ = true;
   bool crowded_ = false;
+  bool allow_shm_ = true;
 };
 
 }  // namespace colane::coll

@@ -13,6 +13,7 @@ struct place {
   int host = 0;
   int socket = 0;
   int core = 0;
+  bool allows_shm = true;
 
   bool operator==(const place&) const = default;
 };

@@ -118,7 +118,9 @@ std::vector<int> enrol(roster& who, const blob& condensed) {
   return next_column(from);
 }
 
-blob write_whereabouts(const whereabouts& own) { return encode(own.port, own.addresses, own.seats, own.tuning); }
+blob write_whereabouts(const whereabouts& own) {
+  return encode(own.port, own.addresses, own.seats, own.tuning, own.allows_shm);
+}
 
 blob condense_whereabouts(const std::vector<blob>& parts) {
   std::map<std::vector<std::string>, int> known_lists;
@@ -127,10 +129,12 @@ blob condense_whereabouts(const std::vector<blob>& parts) {
   std::vector<int> addresses;
   std::vector<int> sockets;
   std::vector<int> cores;
+  std::vector<int> allow_shm;
   std::vector<blob> summaries;
   for (const blob& part : parts) {
     whereabouts each;
-    reader{part}(each.port, each.addresses, each.seats, summaries.emplace_back());
+    reader{part}(each.port, each.addresses, each.seats, summaries.emplace_back(), each.allows_shm);
+    allow_shm.push_back(each.allows_shm ? 1 : 0);
     ports.push_back(each.port);
     addresses.push_back(number_of(each.addresses, known_lists));
     if (lists.size() < known_lists.size()) lists.push_back(each.addresses);
@@ -141,7 +145,7 @@ blob condense_whereabouts(const std::vector<blob>& parts) {
   }
   writer to;
   to(ports, lists);
-  for (const auto* column : {&addresses, &sockets, &cores}) put_column(to, *column);
+  for (const auto* column : {&addresses, &sockets, &cores, &allow_shm}) put_column(to, *column);
   return to(shared_tuning::condense(summaries)).take();
 }
 
@@ -152,6 +156,7 @@ blob locate(roster& who, const blob& condensed) {
   const std::vector<int> addresses = next_column(from);
   const std::vector<int> sockets = next_column(from);
   const std::vector<int> cores = next_column(from);
+  const std::vector<int> allow_shm = next_column(from);
   std::vector<coll::place> places;
   places.reserve(cores.size());
   for (std::size_t i = 0; i < who.members.size(); ++i) {
@@ -159,7 +164,7 @@ blob locate(roster& who, const blob& condensed) {
     each.port = ports.at(i);
     each.addresses = addresses.at(i);
     for (int left = each.ranks; left > 0; --left) {
-      places.push_back({each.host, sockets.at(places.size()), cores.at(places.size())});
+      places.push_back({each.host, sockets.at(places.size()), cores.at(places.size()), allow_shm.at(i) != 0});
     }
   }
   who.places = std::make_shared<const std::vector<coll::place>>(std::move(places));

@@ -32,6 +32,7 @@ struct whereabouts {
   std::vector<std::string> addresses;
   std::vector<detail::cpu_place> seats;
   blob tuning;  ///< A `shared_tuning::summary`.
+  bool allows_shm = true;
 };
 
 blob write_whereabouts(const whereabouts& own);

@@ -85,7 +85,9 @@ assembly assemble(bootstrap& way_in, int ranks, bool pin, const options& setting
       enrol(who, way_in.pool(write_card(mine, shared_settings(settings)), condense_cards));
   if (!way_in.is_private()) who.key = configured_key(settings);
 
-  whereabouts ours{.seats = seat(who, cpu_sets, pin), .tuning = rules.summary()};
+  whereabouts ours{.seats = seat(who, cpu_sets, pin),
+                   .tuning = rules.summary(),
+                   .allows_shm = std::ranges::count(detail::split_list(*settings.transports), "shm") != 0};
   if (way_in.size() > 1) listen(met, way_in, settings, ours);
   const blob summaries = locate(who, way_in.pool(write_whereabouts(ours), condense_whereabouts));
   who.rules = rules.agree(way_in, summaries);
