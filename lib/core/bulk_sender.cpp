@@ -7,7 +7,6 @@
 namespace colane::core {
 namespace {
 
-// A sender's next stores to lines that the receiver has read are slow, which costs a short message more than a copy.
 constexpr std::size_t shortest_pull = std::size_t{128} << 10;
 
 }  // namespace
@@ -33,12 +32,20 @@ void bulk_sender::begin(send_operation& send, std::uint64_t transfer, const wire
   lane_.writer.wake();
 }
 
+// Our next stores to lines that the receiver has read are slow, and a collective's input is usually rewritten. So there
+// a pull pays only for long data, and where it lets several peers copy at once.
+bool bulk_sender::is_worth_pulling(const upload& sharing) noexcept {
+  const send_operation& send = *sharing.send;
+  const bool is_long = send.data_.size() >= shortest_pull;
+  return send.call_ != nullptr ? is_long && send.team_->size() > 2 : is_long || sharing.destination;
+}
+
 // If the receiver can read our memory, it does the one copy; if we can also write to its, each core copies half.
 void bulk_sender::share_with_receiver(upload& sharing) noexcept {
   links::link& link = lane_.link();
   const std::optional<links::remote_key> source =
-      link.abilities().maps ? link.expose(sharing.send->data_) : std::nullopt;
-  if (!source || (!sharing.destination && sharing.send->data_.size() < shortest_pull)) return;
+      link.abilities().maps && is_worth_pulling(sharing) ? link.expose(sharing.send->data_) : std::nullopt;
+  if (!source) return;
   sharing.share = sharing.destination ? sharing.share / 2 / detail::cache_line * detail::cache_line : 0;
   sharing.being_pulled = true;
   const wire::pull_request request{sharing.share, sharing.send->granule_, *source};

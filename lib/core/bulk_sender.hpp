@@ -41,6 +41,7 @@ class bulk_sender {
     bool being_pulled = false;
   };
 
+  static bool is_worth_pulling(const upload& sharing) noexcept;
   void share_with_receiver(upload& sharing) noexcept;
   void pushed_all(upload& done) noexcept;
 
