@@ -29,12 +29,14 @@ void outbox::open(std::size_t max_frame) noexcept {
                            lane_.home.limits().credit / 4 - wire::cost_of(0), longest_eager});
 }
 
-void outbox::send(send_operation& send) {
+void outbox::send(send_operation& send, bool alone) {
   send.outbox_ = this;
   send.number_ = ++numbered_;
   lane_.writer.end_burst();
-  if (queue_.empty() && !starved(send.space()) && try_send(send) == attempt::sent) [[likely]]
-    return begin_burst(send);
+  if (queue_.empty() && !starved(send.space()) && try_send(send, alone) == attempt::sent) [[likely]] {
+    if (!alone) begin_burst(send);
+    return;
+  }
   if (in_line_ >= lane_.home.limits().max_pending && send.call_ == nullptr) [[unlikely]]
     lane_.home.reject_pending("sends to one rank on one lane");
   lane_.needs_link();
@@ -57,21 +59,22 @@ inline bool outbox::starved(space_id space) const noexcept {
   return backlog_ && !backlog_->waiting(wire::account_of(space)).empty();
 }
 
-[[gnu::always_inline]] inline outbox::attempt outbox::try_send(send_operation& send) noexcept {
+[[gnu::always_inline]] inline outbox::attempt outbox::try_send(send_operation& send, bool alone) noexcept {
   const std::size_t size = send.data_.size();
   const bool eager = size <= eager_limit_ && (size <= detail::scheduler::slice_bytes || may_copy_whole(lane_, size));
   const std::size_t cost = wire::cost_of(eager ? size : 0);
   send_account& account = accounts_[wire::account_of(send.space())];
   if (account.credit < cost) [[unlikely]]
     return attempt::no_credit;
-  if (!(eager ? try_eager(send) : try_rendezvous(send))) return attempt::no_room;
+  if (!(eager ? try_eager(send, alone) : try_rendezvous(send))) return attempt::no_room;
   account.credit -= cost;
   if (eager) account.sent.add(size);
   return attempt::sent;
 }
 
 [[gnu::always_inline]] inline std::optional<links::ticket> outbox::write_eager(wire::address to, const signature* call,
-                                                                               detail::const_bytes data) noexcept {
+                                                                               detail::const_bytes data,
+                                                                               bool alone) noexcept {
   links::link* const link = lane_.writer.free_link();
   if (link == nullptr) [[unlikely]]
     return std::nullopt;
@@ -85,13 +88,18 @@ inline bool outbox::starved(space_id space) const noexcept {
   links::fill_room(room, data);
   const links::ticket settled =
       link->commit({small ? wire::label(wire::kind::small, to.packed()) : wire::label(wire::kind::eager), size});
-  lane_.writer.wrote();
+  // In shared memory a flush is one store, and the peer may be waiting for it.
+  if (alone && link->abilities().maps) {
+    link->flush();
+  } else {
+    lane_.writer.wrote();
+  }
   lane_.sched.charge_copy(size);
   return settled;
 }
 
-[[gnu::always_inline]] inline bool outbox::try_eager(send_operation& send) noexcept {
-  const std::optional<links::ticket> settled = write_eager({send.space(), send.tag()}, send.call_, send.data_);
+[[gnu::always_inline]] inline bool outbox::try_eager(send_operation& send, bool alone) noexcept {
+  const std::optional<links::ticket> settled = write_eager({send.space(), send.tag()}, send.call_, send.data_, alone);
   if (!settled) [[unlikely]]
     return false;
   leave_line(send);
@@ -106,7 +114,7 @@ std::optional<links::ticket> outbox::try_at_once(wire::address to, const signatu
   const std::size_t cost = wire::cost_of(data.size());
   if (!queue_.empty() || starved(to.space) || data.size() > eager_limit_ || account.credit < cost) return std::nullopt;
   lane_.writer.end_burst();
-  const std::optional<links::ticket> settled = write_eager(to, &call, data);
+  const std::optional<links::ticket> settled = write_eager(to, &call, data, true);
   if (settled) {
     account.credit -= cost;
     account.sent.add(data.size());

@@ -26,7 +26,8 @@ class outbox {
 
   /// The link is known, and with it how much an eager frame can carry.
   void open(std::size_t max_frame) noexcept;
-  void send(send_operation& send);
+  /// `alone` says that no other send starts together with this one.
+  void send(send_operation& send, bool alone);
   /// Sends a collective's message if it can be copied to the link now, and gives its ticket.
   std::optional<links::ticket> try_at_once(wire::address to, const signature& call, detail::const_bytes data) noexcept;
   /// Fails a send, unless it is past its commit point.
@@ -49,10 +50,11 @@ class outbox {
  private:
   enum class attempt : std::uint8_t { sent, no_room, no_credit };
 
-  attempt try_send(send_operation& send) noexcept;
+  attempt try_send(send_operation& send, bool alone = false) noexcept;
   void begin_burst(const send_operation& first) noexcept;
-  bool try_eager(send_operation& send) noexcept;
-  std::optional<links::ticket> write_eager(wire::address to, const signature* call, detail::const_bytes data) noexcept;
+  bool try_eager(send_operation& send, bool alone) noexcept;
+  std::optional<links::ticket> write_eager(wire::address to, const signature* call, detail::const_bytes data,
+                                           bool alone) noexcept;
   bool try_rendezvous(send_operation& send) noexcept;
   bool try_announce(send_operation& send, wire::kind how, bool overtakes) noexcept;
   void leave_line(send_operation& send) noexcept;

@@ -16,7 +16,7 @@ detail::progress send_operation::start_alone(detail::waiter& starter) noexcept {
     const bool plain = team.has_rank(peer_) && !has_any_tag() && data_.size() <= home.limits().max_message;
     if ((!plain || home.troubled()) && ends_at_once()) [[unlikely]]
       return;
-    home.peer_at(team.world_rank(peer_)).lane(lane_for(starter.level)).sends.send(*this);
+    home.peer_at(team.world_rank(peer_)).lane(lane_for(starter.level)).sends.send(*this, starter.owner == &starter);
   });
 }
 
