@@ -15,6 +15,12 @@ std::size_t piece_of(std::size_t left, std::size_t most, std::size_t granule) {
   return std::min(left, most / granule * granule);
 }
 
+// A store to a line that another core has only read is slow, so the reader writes to each before the sender refills it.
+// The slot's next reader may be another thread here, after a sender in another process: an order that TSan cannot see.
+__attribute__((no_sanitize("thread"))) void take_over(std::byte* slot, std::size_t size) {
+  for (std::size_t at = 0; at < size; at += cache_line) slot[at] = std::byte{0};
+}
+
 // The processor's own prefetcher is slow to start on each slot.
 void prefetch_start(const std::byte* slot, std::size_t size) {
   for (std::size_t at = 0; at < std::min(size, detail::source_lead); at += cache_line) __builtin_prefetch(slot + at);
@@ -236,11 +242,7 @@ void lane_link::deliver_slot(frame_header header) noexcept {
   prefetch_start(payload, header.size());
   __builtin_prefetch(in_.payload());
   listener_->on_frame(header, payload);
-  // A store to a line that another core has only read is slow, so we take the lines over before the sender refills
-  // them.
-  if (header.size() <= detail::longest_by_lines) {
-    for (std::size_t at = 0; at < header.size(); at += cache_line) payload[at] = std::byte{0};
-  }
+  if (header.size() <= detail::longest_by_lines) take_over(payload, header.size());
   if (const std::size_t next = frame_header(in_.peek()).size(); next > longest_inline) {
     if (const std::byte* const slot = slot_at_cursor()) prefetch_start(slot, next);
   }
