@@ -21,15 +21,30 @@ void stream_lines(std::uint8_t* to, const std::uint8_t* from, std::size_t size) 
   }
 }
 
-void copy_lines(std::uint8_t* to, const std::uint8_t* from, std::size_t size, std::size_t room) {
+HWY_INLINE void copy_line(std::uint8_t* to, const std::uint8_t* from) {
   namespace simd = hwy::HWY_NAMESPACE;
   const simd::CappedTag<std::uint8_t, cache_line> vector;
+  for (std::size_t at = 0; at < cache_line; at += simd::Lanes(vector)) {
+    simd::StoreU(simd::LoadU(vector, from + at), vector, to + at);
+  }
+}
+
+/// For a line or more. The ragged ends overlap the whole lines of the destination.
+void copy_overlapping(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
+  copy_line(to, from);
+  for (std::size_t at = cache_line - reinterpret_cast<std::uintptr_t>(to) % cache_line; at + cache_line < size;
+       at += cache_line) {
+    copy_line(to + at, from + at);
+    asm volatile("");  // or the compiler makes a `memcpy` of the loop
+  }
+  copy_line(to + size - cache_line, from + size - cache_line);
+}
+
+void copy_lines(std::uint8_t* to, const std::uint8_t* from, std::size_t size, std::size_t room) {
   for (std::size_t line = 0; line < size; line += cache_line) {
     if (line + page_size < room) prefetch_for_writing(reinterpret_cast<std::byte*>(to + line + page_size));
     __builtin_prefetch(from + line + source_lead);
-    for (std::size_t at = 0; at < cache_line; at += simd::Lanes(vector)) {
-      simd::Store(simd::LoadU(vector, from + line + at), vector, to + line + at);
-    }
+    copy_line(to + line, from + line);
   }
 }
 
@@ -40,6 +55,7 @@ HWY_AFTER_NAMESPACE();
 namespace colane::detail {
 
 HWY_EXPORT(stream_lines);
+HWY_EXPORT(copy_overlapping);
 HWY_EXPORT(copy_lines);
 
 namespace {
@@ -56,12 +72,15 @@ void copy_by_lines(std::byte* to, const_bytes from, Middle middle) {
 
 }  // namespace
 
+void copy_middling(std::byte* to, const_bytes from) noexcept {
+  HWY_DYNAMIC_DISPATCH(copy_overlapping)
+  (reinterpret_cast<std::uint8_t*>(to), reinterpret_cast<const std::uint8_t*>(from.data()), from.size());
+}
+
 void copy_outward(std::byte* to, const_bytes from) noexcept {
   if (from.size() <= longest_by_lines) {
     for (std::size_t at = 0; at < from.size(); at += cache_line) prefetch_for_writing(to + at);
-    return copy_by_lines(to, from, [](std::uint8_t* lines, const std::uint8_t* source, std::size_t size) {
-      HWY_DYNAMIC_DISPATCH(copy_lines)(lines, source, size, 0);
-    });
+    return copy_middling(to, from);
   }
 #ifdef __x86_64__
   const std::byte* source = from.data();

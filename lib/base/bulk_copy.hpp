@@ -31,6 +31,9 @@ inline void prefetch_pages(const_bytes memory) noexcept {
   for (std::size_t at = 0; at < memory.size(); at += page_size) __builtin_prefetch(&memory[at], 0, 2);
 }
 
+/// A `memcpy` of a line or more that never is a string move. From 2 to 6 KiB, that is a fifth quicker.
+void copy_middling(std::byte* to, const_bytes from) noexcept;
+
 /// Copies to memory that another core has used. Beyond `longest_by_lines` it is a string move, which is slow to start
 /// but takes whole lines without fetching them. Up to there it is three times as fast if that core wrote to each line.
 void copy_outward(std::byte* to, const_bytes from) noexcept;

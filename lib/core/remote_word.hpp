@@ -1,5 +1,6 @@
 #pragma once
 
+#include <colane/base/bulk_copy.hpp>
 #include <colane/base/bytes.hpp>
 
 #include <atomic>
@@ -84,7 +85,8 @@ inline void load_shared(detail::bytes to, const std::byte* from) noexcept {
   };
   if (load_as(std::uint64_t{}) || load_as(std::uint32_t{}) || load_as(std::uint16_t{}) || load_as(std::uint8_t{}))
     return;
-  detail::copy_bytes(to.data(), {from, to.size()});
+  const bool middling = to.size() > 2048 && to.size() <= 6144;
+  middling ? detail::copy_middling(to.data(), {from, to.size()}) : detail::copy_bytes(to.data(), {from, to.size()});
 }
 
 }  // namespace colane::core
