@@ -84,7 +84,7 @@ class pmi_store final : public shared_store {
     can_call_the_roll_ = succeeded(answer("publish_result"));
   }
 
-  bool fence(start_clock::time_point deadline) override {
+  bool fence(const std::string& /*key*/, int /*givers*/, start_clock::time_point deadline) override {
     server_.say("cmd=barrier_in\n");
     return server_.speaks_by(deadline) && succeeded(answer("barrier_out"));
   }

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <pmix.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <future>
 #include <thread>
@@ -15,7 +16,8 @@ namespace colane::job {
 namespace {
 
 constexpr std::chrono::seconds time_for_a_roll_call{3};
-constexpr std::chrono::milliseconds pause_between_fences{10};
+constexpr std::chrono::milliseconds pause_between_tries{10};
+constexpr std::chrono::milliseconds trust_in_a_fence{200};
 
 class libpmix {
   detail::shared_library file_{
@@ -80,7 +82,10 @@ class pmix_store final : public shared_store {
   }
 
   // At once, because Open MPI's MPI_Init fails if PMIx is open. If MPI came first, the library counts its users.
-  void close() noexcept override { library_.PMIx_Finalize(nullptr, 0); }
+  void close() noexcept override {
+    library_.PMIx_Finalize(nullptr, 0);
+    was_closed_ = true;
+  }
 
   void put(const std::string& key, const blob& mine) override {
     blob bytes = mine;
@@ -90,27 +95,34 @@ class pmix_store final : public shared_store {
     check(library_.PMIx_Commit(), "PMIx_Commit");
   }
 
-  // The server gives up on a fence when a process closes PMIx, as one does between two jobs. It comes back, though.
-  bool fence(start_clock::time_point deadline) override {
-    pmix_status_t status = try_fence(deadline);
-    while (status == PMIX_ERR_PARTIAL_SUCCESS) {
-      std::this_thread::sleep_for(pause_between_fences);
-      status = start_clock::now() < deadline ? try_fence(deadline) : PMIX_ERR_TIMEOUT;
+  // The server loses count of a fence when a process closes PMIx, as one does between two jobs: it may give up, end the
+  // fence early, or end it for only some. So in later jobs the values themselves say whether all have come.
+  bool fence(const std::string& key, int givers, start_clock::time_point deadline) override {
+    deadline_ = deadline;
+    for (auto answer = start_fence(); start_clock::now() < deadline;) {
+      const auto until = was_closed_ ? std::min(deadline, start_clock::now() + trust_in_a_fence) : deadline;
+      if (answer.wait_until(until) != std::future_status::ready) {
+        if (was_closed_ && missing(key, givers).empty()) return true;
+      } else if (const pmix_status_t status = answer.get(); status == PMIX_ERR_PARTIAL_SUCCESS) {
+        std::this_thread::sleep_for(pause_between_tries);
+        answer = start_fence();
+      } else {
+        // Slurm has a deadline of its own.
+        if (status != PMIX_ERR_TIMEOUT) check(status, "PMIx_Fence");
+        return status == PMIX_SUCCESS;
+      }
     }
-    // Slurm has a deadline of its own.
-    if (status != PMIX_ERR_TIMEOUT) check(status, "PMIx_Fence");
-    return status == PMIX_SUCCESS;
+    return false;
   }
 
-  pmix_status_t try_fence(start_clock::time_point deadline) {
-    auto answer = pmix_call::start([&](pmix_call& call) {
+  std::future<pmix_status_t> start_fence() {
+    return pmix_call::start([&](pmix_call& call) {
       call.process = process(PMIX_RANK_WILDCARD);
       std::string_view(PMIX_COLLECT_DATA).copy(call.flag.key, PMIX_MAX_KEYLEN);
       call.flag.value.type = PMIX_BOOL;
       call.flag.value.data.flag = true;
       return library_.PMIx_Fence_nb(&call.process, 1, &call.flag, 1, pmix_call::end, &call);
     });
-    return answer.wait_until(deadline) == std::future_status::ready ? answer.get() : PMIX_ERR_TIMEOUT;
   }
 
   blob get(const std::string& key, int rank) override {
@@ -119,10 +131,12 @@ class pmix_store final : public shared_store {
     return {bytes, bytes + value->data.bo.size};
   }
 
-  std::vector<int> absentees(const std::string& key) override {
+  std::vector<int> absentees(const std::string& key) override { return missing(key, size_); }
+
+  std::vector<int> missing(const std::string& key, int givers) {
     std::vector<std::future<pmix_status_t>> answers;
-    answers.reserve(static_cast<std::size_t>(size_));
-    for (int rank = 0; rank < size_; ++rank) {
+    answers.reserve(static_cast<std::size_t>(givers));
+    for (int rank = 0; rank < givers; ++rank) {
       answers.push_back(pmix_call::start([&](pmix_call& call) {
         call.process = process(static_cast<pmix_rank_t>(rank));
         call.key = key;
@@ -131,7 +145,7 @@ class pmix_store final : public shared_store {
     }
     const auto deadline = start_clock::now() + time_for_a_roll_call;
     std::vector<int> absent;
-    for (int rank = 0; rank < size_; ++rank) {
+    for (int rank = 0; rank < givers; ++rank) {
       auto& answer = answers[static_cast<std::size_t>(rank)];
       const bool present = answer.wait_until(deadline) == std::future_status::ready && answer.get() == PMIX_SUCCESS;
       if (!present && rank != rank_) absent.push_back(rank);
@@ -149,7 +163,13 @@ class pmix_store final : public shared_store {
     const pmix_proc_t owner = process(rank);
     pmix_value_t* found = nullptr;
     const std::string call = "PMIx_Get of " + key;
-    check(library_.PMIx_Get(&owner, key.c_str(), nullptr, 0, &found), call);
+    pmix_status_t status = library_.PMIx_Get(&owner, key.c_str(), nullptr, 0, &found);
+    while (was_closed_ && (status == PMIX_ERR_TIMEOUT || status == PMIX_ERR_NOT_FOUND) &&
+           start_clock::now() < deadline_) {
+      std::this_thread::sleep_for(pause_between_tries);
+      status = library_.PMIx_Get(&owner, key.c_str(), nullptr, 0, &found);
+    }
+    check(status, call);
     held_value value(found);
     if (value->type != type) check(PMIX_ERR_TYPE_MISMATCH, call);
     return value;
@@ -163,6 +183,8 @@ class pmix_store final : public shared_store {
 
   libpmix library_;
   pmix_proc_t self_{};
+  start_clock::time_point deadline_;
+  bool was_closed_ = false;
 };
 
 }  // namespace

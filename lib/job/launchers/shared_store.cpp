@@ -33,7 +33,7 @@ blob shared_store::pool(const blob& mine, condenser condense, bool by_all, std::
   broken_ = true;
   const std::string key = "colane-" + std::to_string(rounds_++);
   put(key, mine);
-  if (!fence(start_clock::now() + patience)) throw never_arrived(absentees(key), size_, name_);
+  if (!fence(key, size_, start_clock::now() + patience)) throw never_arrived(absentees(key), size_, name_);
   blob condensed;
   if (by_all || rank_ == 0) {
     std::vector<blob> parts;
@@ -43,7 +43,7 @@ blob shared_store::pool(const blob& mine, condenser condense, bool by_all, std::
   }
   if (!by_all) {
     if (rank_ == 0) put(key + "-all", condensed);
-    if (!fence(start_clock::now() + patience)) throw never_arrived({}, size_, name_);
+    if (!fence(key + "-all", 1, start_clock::now() + patience)) throw never_arrived({}, size_, name_);
     if (rank_ != 0) condensed = get(key + "-all", 0);
   }
   broken_ = false;

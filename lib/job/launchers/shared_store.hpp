@@ -34,8 +34,8 @@ class shared_store {
   virtual void open() {}
   virtual void close() noexcept {}
   virtual void put(const std::string& key, const blob& mine) = 0;
-  /// Whether all have put theirs by the deadline.
-  virtual bool fence(start_clock::time_point deadline) = 0;
+  /// Whether all have come by the deadline, the first `givers` ranks after putting `key`.
+  virtual bool fence(const std::string& key, int givers, start_clock::time_point deadline) = 0;
   virtual blob get(const std::string& key, int rank) = 0;
   /// Who has not put that key, after a fence that did not end.
   virtual std::vector<int> absentees(const std::string& key) = 0;
