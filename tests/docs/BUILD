@@ -24,7 +24,11 @@ colane_library(
                 "-Wno-shadow",
                 "-Wno-unused",
                 "-Wno-unused-parameter",
-            ],
+            ] + select({
+                # A `#line` makes g++ take the samples for headers.
+                "//bazel:gcc": ["-Wno-subobject-linkage"],
+                "//conditions:default": [],
+            }),
             tags = tags,
             deps = [
                 ":context",

@@ -36,7 +36,7 @@ class sink final : public links::link {
   std::optional<links::remote_key> expose(detail::const_bytes /*memory*/) noexcept override {
     detail::abort_with("memory was exposed to an untrusted peer");
   }
-  std::byte* map(links::remote_key /*memory*/, std::size_t /*size*/) noexcept override {
+  const std::byte* map(links::remote_key /*memory*/, std::size_t /*size*/) noexcept override {
     detail::abort_with("an untrusted peer's key was used");
   }
 

@@ -68,7 +68,7 @@ task<> be_stopped(team world, plan chosen) {
   if (chosen.trapped) set_trap(&data[data.size() - page / sizeof(word) - 1]);
   const auto outcome = co_await as_result(transfer(world, chosen, data));
   if (outcome.has_value()) throw std::runtime_error("the stopped rank succeeded");
-  if (outcome.error() != errc::peer_failed && outcome.error() != errc::revoked) throw outcome.error();
+  if (outcome.error() != errc::peer_failed && outcome.error() != errc::revoked) throw error(outcome.error());
 }
 
 task<> abort_once_stopped(team world, plan chosen, pid_t other) {

@@ -97,7 +97,7 @@ links::posted link_end::write(links::remote_key target, const_bytes source, std:
   return {piece.size(), 0};
 }
 
-std::byte* link_end::map(links::remote_key memory, std::size_t size) noexcept {
+const std::byte* link_end::map(links::remote_key memory, std::size_t size) noexcept {
   home_.require(network().maps, "only a link that says so is asked to map");
   std::byte* const address = open() && !other_->severed_ ? address_of(memory, size) : nullptr;
   if (address != nullptr) ++home_.mappings_;

@@ -30,7 +30,7 @@ class link_end final : public links::link {
   void drain() noexcept override;
   std::optional<links::remote_key> expose(links::const_bytes memory) noexcept override;
   links::posted write(links::remote_key target, links::const_bytes source, std::size_t total) noexcept override;
-  std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
+  const std::byte* map(links::remote_key memory, std::size_t size) noexcept override;
   bool unmap() noexcept override {
     --home_.mappings_;
     return true;
