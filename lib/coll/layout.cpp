@@ -39,8 +39,8 @@ layout::layout(std::span<const place> places, tree_shape shape) : shape_(shape),
   }
   host_starts_.push_back(static_cast<int>(socket_starts_.size()));
   socket_starts_.push_back(ranks);
-  allow_shm_ = std::ranges::all_of(places, &place::allows_shm);
-  crowded_ = std::ranges::find(places, place::shared_core, &place::core) != places.end();
+  allow_shm_ = std::ranges::all_of(places, [](const place& each) { return each.allows_shm; });
+  crowded_ = std::ranges::any_of(places, [](const place& each) { return each.core == place::shared_core; });
 }
 
 }  // namespace colane::coll

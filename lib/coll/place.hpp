@@ -12,8 +12,9 @@ struct place {
 
   int host = 0;
   int socket = 0;
-  int core = 0;
-  bool allows_shm = true;
+  // Every process keeps every rank's place, so these two share a word.
+  int core : 31 = 0;
+  bool allows_shm : 1 = true;
 
   bool operator==(const place&) const = default;
 };

@@ -123,7 +123,7 @@ TEST_CASE("ranks on one host reduce straight across their buffers or stages, to 
   enum class memory : std::uint8_t { buffers, one_ordinary, ordinary, out_of_reach };
   const int size = GENERATE(2, 5);
   const bool in_place = GENERATE(false, true);
-  const std::size_t count = GENERATE(5'001, 340'003);
+  const std::size_t count = GENERATE(9'001, 340'003);
   std::set<std::string> outcomes;
   for (const memory kind : {memory::buffers, memory::one_ordinary, memory::ordinary, memory::out_of_reach}) {
     sim::cluster job({.ranks = size, .network = kind == memory::out_of_reach ? sim::conditions() : mappable_network});
